@@ -1,0 +1,63 @@
+"""A language as two integer arrays."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lewis_hydra.errors import UserError
+
+Codes = NDArray[np.int64]
+PAD = -1
+
+
+class UndefinedError(Exception):
+    """A metric has no value on this language. The message says why."""
+
+
+@dataclass(frozen=True)
+class Language:
+    inputs: Codes  # [n, attributes], values from 0
+    messages: Codes  # [n, longest message], symbols from 0, then PAD
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @classmethod
+    def encode(cls, inputs: Iterable[Any], messages: Iterable[Any]) -> "Language":
+        """Number the values and symbols, which may be anything hashable. Lengths may differ."""
+        language = cls(_numbered(inputs, "inputs"), _numbered(messages, "messages"))
+        if len(language.inputs) != len(language.messages):
+            counts = f"{len(language.inputs)} inputs but {len(language.messages)} messages"
+            raise UserError(f"there are {counts}")
+        if (language.inputs == PAD).any():
+            raise UserError("inputs must all have the same number of attributes")
+        return language
+
+    def sample(self, size: int, seed: int) -> "Language":
+        if len(self) <= size:
+            return self
+        rows = np.random.RandomState(seed).permutation(len(self))[:size]
+        return Language(self.inputs[rows], self.messages[rows])
+
+
+def _numbered(rows: Iterable[Any], what: str) -> Codes:
+    codes: dict[Hashable, int] = {}
+    if hasattr(rows, "to_numpy"):
+        rows = rows.to_numpy()  # iterating over a DataFrame would give its column names
+    try:
+        numbered = [[codes.setdefault(item, len(codes)) for item in _items(row)] for row in rows]
+    except TypeError:
+        raise UserError(f"{what} must be a two-dimensional array or a list of sequences") from None
+    if any(item != item for item in codes):  # noqa: PLR0124
+        raise UserError(f"{what} contain NaN")
+    lengths = np.array([len(row) for row in numbered], dtype=np.int64)
+    array = np.full((len(numbered), lengths.max(initial=0)), PAD, dtype=np.int64)
+    array[np.arange(array.shape[1]) < lengths[:, None]] = [c for row in numbered for c in row]
+    return array
+
+
+def _items(row: Any) -> Any:
+    return row.tolist() if hasattr(row, "tolist") else row  # tensors hash by identity
