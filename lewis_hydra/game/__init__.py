@@ -1,0 +1,1 @@
+"""The signalling game: inputs, agents, gradient estimators and the training loop."""

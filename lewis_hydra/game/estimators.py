@@ -1,0 +1,105 @@
+"""How a symbol is chosen, and how Sender gets a gradient through that choice."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lewis_hydra.config.schema import EstimatorConfig
+from lewis_hydra.game.agents import one_hot
+
+
+class Outcome(NamedTuple):
+    """One round of the game, for each row of a batch."""
+
+    cost: Tensor  # [rows] cross-entropy, averaged over attributes
+    log_prob: Tensor  # [rows] of the message: summed over positions
+    entropy: Tensor  # [rows] Sender's, averaged over positions
+    message: Tensor  # [rows, c_len]
+
+
+class Estimator:
+    """What the estimators share. State lives in tensors, so that a CUDA graph can update it."""
+
+    def __init__(self, config: EstimatorConfig, device: torch.device) -> None:
+        self.config = config
+        self.state: dict[str, Tensor] = {}
+
+    def schedule(self, step: int) -> None:
+        """Set whatever depends on the step number."""
+
+    def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
+        """[rows, c_voc] -> a one-hot symbol [rows, c_voc]"""
+        raise NotImplementedError
+
+    def advantage(self, cost: Tensor) -> Tensor:
+        """The factor of each message's log-probability in the loss."""
+        return torch.zeros_like(cost)
+
+    def observe(self, mean_cost: Tensor) -> None:
+        """Learn from a batch, after its loss was computed."""
+
+    def loss(self, outcome: Outcome, weight: Tensor) -> Tensor:
+        reinforce = self.advantage(outcome.cost.detach()) * outcome.log_prob
+        bonus = self.config.entropy_weight * outcome.entropy
+        return (weight * (outcome.cost + reinforce - bonus)).sum()
+
+
+class Reinforce(Estimator):
+    """The score-function estimator (Williams, 1992)."""
+
+    def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
+        # Inverting the distribution function lets every path draw from the same numbers.
+        passed = log_probs.detach().exp().cumsum(dim=1)[:, :-1] <= uniform[:, None]
+        return one_hot(passed.sum(dim=1), log_probs.shape[1])
+
+
+class RunningMeanReinforce(Reinforce):
+    """The paper's baseline: the mean of all earlier batches' mean costs."""
+
+    def __init__(self, config: EstimatorConfig, device: torch.device) -> None:
+        super().__init__(config, device)
+        self.baseline = torch.zeros((), dtype=torch.float64, device=device)
+        self.batches = torch.zeros_like(self.baseline)
+        self.state = {"baseline": self.baseline, "batches": self.batches}
+
+    def advantage(self, cost: Tensor) -> Tensor:
+        return cost - self.baseline
+
+    def observe(self, mean_cost: Tensor) -> None:
+        self.batches += 1
+        self.baseline += (mean_cost - self.baseline) / self.batches
+
+
+class LeaveOneOutReinforce(Reinforce):
+    """Each message is compared with the mean cost of the others for the same input."""
+
+    def advantage(self, cost: Tensor) -> Tensor:
+        k = self.config.messages_per_input
+        costs = cost.view(-1, k)  # [inputs, messages]
+        return ((costs - costs.mean(dim=1, keepdim=True)) * (k / (k - 1))).flatten()
+
+
+class StraightThroughGumbel(Estimator):
+    """A discrete symbol forwards, the gradient of its relaxation backwards (Jang et al., 2017)."""
+
+    def __init__(self, config: EstimatorConfig, device: torch.device) -> None:
+        super().__init__(config, device)
+        self.temperature = torch.tensor(config.temperature, device=device)
+
+    def schedule(self, step: int) -> None:
+        first, last = self.config.temperature, self.config.final_temperature
+        self.temperature.fill_(first * (last / first) ** min(1, step / self.config.anneal_steps))
+
+    def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
+        gumbel = -(-uniform.clamp(min=1e-20).log()).log()
+        soft = ((log_probs + gumbel) / self.temperature).softmax(dim=1)
+        return one_hot(soft.argmax(dim=1), soft.shape[1]) + (soft - soft.detach())
+
+
+def make_estimator(config: EstimatorConfig, device: torch.device) -> Estimator:
+    if config.name == "gumbel":
+        return StraightThroughGumbel(config, device)
+    if config.baseline == "leave_one_out":
+        return LeaveOneOutReinforce(config, device)
+    return RunningMeanReinforce(config, device)

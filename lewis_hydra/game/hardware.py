@@ -1,0 +1,99 @@
+"""Turn the requested device, precision and path into what this machine will use."""
+
+import logging
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from lewis_hydra.config import Config
+from lewis_hydra.config.validation import supports_shared_prefixes
+from lewis_hydra.errors import UserError
+
+log = logging.getLogger(__name__)
+
+# Below this width, converting to bf16 costs more than the faster products can save.
+BF16_FROM_HIDDEN = 256
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    path: str
+
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+
+def choose_hardware(config: Config) -> Hardware:
+    device = _choose_device(config)
+    on_gpu = device.type == "cuda"
+    path = config.training.path
+    if path == "auto":
+        path = "static" if on_gpu else "shared" if supports_shared_prefixes(config) else "reference"
+
+    precision = config.training.precision
+    has_tf32 = on_gpu and torch.cuda.get_device_capability(device) >= (8, 0)
+    if precision == "auto":
+        wide = path == "shared" and config.agent.hidden >= BF16_FROM_HIDDEN
+        precision = "bf16" if wide and cpu_has_bf16() else "fp32" if path == "reference" else "tf32"
+    if precision == "tf32" and not has_tf32:
+        precision = "fp32"
+    return Hardware(device, precision, path)
+
+
+def cpu_has_bf16() -> bool:
+    """True for real bf16 instructions: PyTorch also emulates them, more slowly than fp32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def _choose_device(config: Config) -> torch.device:
+    available = torch.cuda.is_available()
+    if config.training.path == "shared":
+        if config.device.startswith("cuda"):
+            raise UserError(f"training.path=shared runs on the CPU, not on device={config.device}")
+        return torch.device("cpu")
+    if config.device == "auto":
+        offered = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
+        if offered and not available:
+            log.warning("this job was given a GPU, but PyTorch finds none: using the CPU")
+        return torch.device("cuda" if available else "cpu")
+    device = torch.device(config.device)
+    if device.type == "cuda" and (
+        not available or (device.index or 0) >= torch.cuda.device_count()
+    ):
+        raise UserError(f"device={config.device}, but PyTorch finds no such GPU here")
+    return device
+
+
+@contextmanager
+def tensor_float_32(enabled: bool) -> Iterator[None]:
+    before = torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = enabled
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = before
+
+
+@contextmanager
+def computing(hardware: Hardware, threads: int) -> Iterator[None]:
+    """Give the threads to the library that does the products: two pools would fight for cores."""
+    in_numpy = hardware.path == "shared" and hardware.precision == "fp32"
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if in_numpy else threads)
+    torch.set_flush_denormal(True)  # Adam's moments decay into denormal numbers, which are slow
+    try:
+        with threadpool_limits(threads if in_numpy else 1, user_api="blas"):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)

@@ -1,0 +1,70 @@
+"""The GPU path: the reference step on fixed shapes and addresses, replayed as a CUDA graph."""
+
+import logging
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from lewis_hydra.game.batches import Batch
+
+log = logging.getLogger(__name__)
+
+WARM_UP_STEPS = 3
+
+
+class StaticStep:
+    def __init__(self, learn: Callable[[Batch], None], rows: int, state: list[Tensor]) -> None:
+        """`state` is every tensor that `learn` changes."""
+        self.learn, self.rows, self.state = learn, rows, state
+        self.buffers: Batch | None = None
+        self.replay: Callable[[], None] | None = None
+
+    def __call__(self, batch: Batch) -> None:
+        if self.buffers is None:
+            self.buffers = Batch(*(t.new_zeros((self.rows, *t.shape[1:])) for t in batch))
+            self.replay = self._try_capture(self.buffers)
+        # A short batch leaves older rows behind it, which a weight of 0 takes out of the loss.
+        rows = len(batch.inputs)
+        for buffer, values in zip(self.buffers, batch, strict=True):
+            buffer[:rows] = values
+        if rows < self.rows:
+            self.buffers.weight[rows:].zero_()
+        if self.replay is None:
+            self.learn(self.buffers)
+        else:
+            self.replay()
+
+    def _try_capture(self, buffers: Batch) -> Callable[[], None] | None:
+        """Capturing takes real steps, so their effects are undone afterwards."""
+        before = [tensor.clone() for tensor in self.state]
+        try:
+            return capture(lambda: self.learn(buffers), buffers.inputs.device)
+        except RuntimeError as error:
+            log.warning("CUDA graph capture failed, so steps run eagerly: %s", error)
+            return None
+        finally:
+            for tensor, saved in zip(self.state, before, strict=True):
+                tensor.copy_(saved)
+
+
+def capture(step: Callable[[], None], device: torch.device) -> Callable[[], None] | None:
+    """A function that replays `step`, on a device that has graphs."""
+    if device.type != "cuda":
+        return None
+    random_state = torch.cuda.get_rng_state(device)
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    try:
+        # Libraries allocate and tune on first use, which must not be recorded.
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            for _ in range(WARM_UP_STEPS):
+                step()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=side):
+            step()
+    finally:
+        torch.cuda.set_stream(main)  # a failed capture can leave the side stream current
+        main.wait_stream(side)
+        torch.cuda.set_rng_state(random_state, device)
+    return graph.replay
