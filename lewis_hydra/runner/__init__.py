@@ -1,0 +1,1 @@
+"""One frozen config in, one finished folder out."""

@@ -1,0 +1,6 @@
+"""Run folders: plain files that are safe on NFS. docs/store.md describes the format."""
+
+from lewis_hydra.store.folder import RunFolder
+from lewis_hydra.store.root import Store
+
+__all__ = ["RunFolder", "Store"]

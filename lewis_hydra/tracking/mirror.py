@@ -1,0 +1,55 @@
+"""Mirror a run to W&B while it trains, on a thread that training never waits long for."""
+
+import logging
+import threading
+import time
+
+from lewis_hydra.config.schema import WandbConfig
+from lewis_hydra.store import RunFolder, Store
+from lewis_hydra.tracking.client import Upload
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 2
+RETRY_AFTER_SECONDS = 600
+_CLIENT_START_SECONDS = 10  # importing wandb and starting its service, on a slow file system
+
+
+class Mirror:
+    """Offline, a run is written in one piece when it ends: W&B cannot resume offline runs."""
+
+    # After a failure, the process's next runs do not each wait for the same dead server.
+    resting_until = 0.0
+
+    def __init__(self, store: Store, folder: RunFolder, options: WandbConfig) -> None:
+        self.store, self.folder, self.options = store, folder, options
+        self.ended = threading.Event()
+        self.failed = False
+        self.thread = threading.Thread(target=self._follow, daemon=True)
+        if options.mode == "online" and time.monotonic() >= Mirror.resting_until:
+            self.thread.start()
+
+    def close(self, state: str) -> None:
+        self.failed = state == "failed"
+        self.ended.set()
+        if self.options.mode == "offline" and state == "done":
+            self.thread.start()
+        if self.thread.is_alive():
+            patience = 2 * self.options.timeout_seconds + _CLIENT_START_SECONDS
+            self.thread.join(patience if state in ("done", "failed") else POLL_SECONDS)
+            if self.thread.is_alive():
+                self._give_up("it did not answer in time")
+
+    def _follow(self) -> None:
+        try:
+            upload = Upload(self.store, self.folder, self.options)
+            while not self.ended.wait(POLL_SECONDS):
+                upload.send_history()
+            upload.finish(failed=self.failed)
+        except Exception as error:  # whatever W&B does, the run goes on
+            self._give_up(str(error).partition("\n")[0] or type(error).__name__)
+
+    def _give_up(self, reason: str) -> None:
+        Mirror.resting_until = time.monotonic() + RETRY_AFTER_SECONDS
+        message = "W&B is behind on run %s (%s). Nothing is lost: `lewis-hydra sync` catches up."
+        log.warning(message, self.folder.run_id, reason)

@@ -1,0 +1,131 @@
+"""A user's own classes and functions: find their source, pin it, and load the pinned copy."""
+
+import ast
+import importlib
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+from lewis_hydra.errors import UserError
+from lewis_hydra.store import Store
+from lewis_hydra.store.code import digest, save_files
+
+Spec = dict[str, Any]  # {_target_: module.Name, _source_: digest, ...keyword arguments}
+
+_loaded: dict[str, Path] = {}  # top-level module -> the snapshot that it was imported from
+
+
+def code_folders(config_dirs: list[Path]) -> list[Path]:
+    """Where a user's modules may lie: here, in the --config-dir, or beside it."""
+    return [Path.cwd(), *config_dirs, *(folder.parent for folder in config_dirs)]
+
+
+class Sources:
+    """Reads each target's files once, without importing them, as they are at planning time."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self.folders = [*folders, *(Path(entry) for entry in sys.path if entry)]
+        self._files: dict[tuple[str, ...], tuple[str, dict[str, bytes]]] = {}
+
+    def pin(self, spec: object, key: str) -> Spec:
+        """The spec, with the digest of its source."""
+        if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
+            raise UserError(f"{key} needs a _target_, as in {key}._target_=my_module.Name")
+        targets = tuple(_targets(spec))
+        if targets not in self._files:
+            files = {n: text for t in targets for n, text in self._read(t, key).items()}
+            self._files[targets] = digest(files), files
+        return spec | {"_source_": self._files[targets][0]}
+
+    def save(self, store: Store) -> None:
+        for _, files in self._files.values():
+            save_files(store, files)
+
+    def _read(self, target: str, key: str) -> dict[str, bytes]:
+        module = target.rpartition(".")[0]
+        for root in self.folders:
+            if module and _file(root, module):
+                if not _installed(root):
+                    return _with_local_imports(root, module)
+                # An installed package is imported where it lies; its file only names the run.
+                return {f"installed/{module}.txt": cast(Path, _file(root, module)).read_bytes()}
+        raise UserError(
+            f"{key}._target_={target}: no module {module or target!r} in the current folder, "
+            "the --config-dir or the import path"
+        )
+
+
+def load(spec: Spec, store: Store) -> Callable[..., Any]:
+    """The pinned target, with the spec's keyword arguments bound. This runs the user's code."""
+    from hydra.utils import instantiate
+
+    snapshot = store.code / spec["_source_"]
+    if not snapshot.is_dir():
+        raise UserError(f"the source of {spec['_target_']} is missing from {snapshot}")
+    # Another version of these modules may have been loaded for another run.
+    for name in {path.stem for path in snapshot.iterdir()} - {"installed", "__pycache__"}:
+        if _loaded.get(name) != snapshot:
+            _loaded[name] = snapshot
+            for module in [m for m in sys.modules if m.partition(".")[0] == name]:
+                del sys.modules[module]
+    sys.path[:] = [str(snapshot), *(entry for entry in sys.path if entry != str(snapshot))]
+    importlib.invalidate_caches()
+
+    module, _, name = spec["_target_"].rpartition(".")
+    if not hasattr(importlib.import_module(module), name):
+        raise UserError(f"_target_={spec['_target_']}: {module} defines no {name}")
+    arguments = {key: value for key, value in spec.items() if key != "_source_"}
+    return cast(Callable[..., Any], instantiate(arguments, _partial_=True, _convert_="all"))
+
+
+def _targets(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if "_target_" in value:
+            yield str(value["_target_"])
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _targets(item)
+
+
+def _installed(root: Path) -> bool:
+    libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    return any(root.is_relative_to(library) for library in libraries)
+
+
+def _file(root: Path, module: str) -> Path | None:
+    base = root.joinpath(*module.split("."))
+    return next((p for p in (base / "__init__.py", Path(f"{base}.py")) if p.is_file()), None)
+
+
+def _with_local_imports(root: Path, module: str) -> dict[str, bytes]:
+    """A module's file, and those under `root` that it imports, directly or not."""
+    files: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        module = waiting.pop()
+        if not module or module.partition(".")[0] == "lewis_hydra":
+            continue
+        waiting.append(module.rpartition(".")[0])
+        path = _file(root, module)
+        if path is not None and (name := path.relative_to(root).as_posix()) not in files:
+            files[name] = path.read_bytes()
+            waiting.extend(_imports(files[name], path, name.split("/")[:-1]))
+    return files
+
+
+def _imports(source: bytes, path: Path, package: list[str]) -> Iterator[str]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else []
+            base = [*base, *filter(None, [node.module])]
+            yield from (".".join([*base, alias.name]) for alias in node.names)
