@@ -1,0 +1,2 @@
+hidden: 500
+layers: 2

@@ -1,0 +1,2 @@
+# Receiver starts afresh every so many steps.
+reset_receiver_every: 500

@@ -1,0 +1,2 @@
+hidden: 100
+layers: 1

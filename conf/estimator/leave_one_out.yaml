@@ -1,0 +1,3 @@
+name: reinforce
+baseline: leave_one_out
+messages_per_input: 4

@@ -1,0 +1,3 @@
+name: reinforce
+baseline: running_mean
+messages_per_input: 1

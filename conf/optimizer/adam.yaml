@@ -1,0 +1,2 @@
+name: adam
+weight_decay: 0.0

@@ -1,0 +1,5 @@
+# beta1 is the momentum.
+name: sgd
+lr: 0.05
+beta1: 0.9
+weight_decay: 0.0

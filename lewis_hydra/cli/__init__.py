@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Data goes to standard output, everything else to standard error."""

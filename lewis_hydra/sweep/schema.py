@@ -1,0 +1,60 @@
+"""The keys that belong to a launch and not to any one run, and their registration with Hydra."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
+
+from lewis_hydra.config import Config
+from lewis_hydra.store.provenance import PACKAGE
+
+# A wheel carries conf/ inside the package; in a checkout it stands beside it.
+CONF: Path = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+
+
+@dataclass
+class SendersConfig:
+    """Which stored runs a transmission sweep takes its languages from."""
+
+    enabled: bool = False
+    min_train_acc: float = 0.99
+    per_setting: int | None = None
+    where: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class SweepConfig:
+    settings: list[Any] = field(default_factory=list)
+    repeat: dict[str, Any] = field(default_factory=dict)
+    senders: SendersConfig = field(default_factory=SendersConfig)
+
+
+@dataclass
+class LaunchConfig(Config):
+    outputs: str = "outputs"
+    dry_run: bool = False
+    workers: int | None = None
+    sweep: SweepConfig = field(default_factory=SweepConfig)
+
+
+@dataclass
+class SlurmConfig(SlurmQueueConf):
+    """hydra-submitit-launcher's keys, and three of our own."""
+
+    submitit_folder: str = "${hydra.sweep.dir}/slurm"
+    gpus_per_node: int | None = 1
+    stderr_to_stdout: bool = True
+    max_num_timeout: int = 3  # counts only the requeues in a row that made no progress
+    runs_per_job: int | None = None
+    max_jobs: int = 200
+    wait: bool = False
+
+
+def register() -> None:
+    store = ConfigStore.instance()
+    store.store(name="schema", node=LaunchConfig)
+    store.store(group="hydra/launcher", name="slurm_schema", node=SlurmConfig)
+    sweeper = {"_target_": "hydra_plugins.lewis_hydra_sweeper.LewisSweeper"}
+    store.store(group="hydra/sweeper", name="lewis", node=sweeper)
