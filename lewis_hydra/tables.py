@@ -4,8 +4,9 @@ import csv
 import io
 import json
 import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -21,6 +22,12 @@ _LATEX = {
     "[": "{[}",
     "*": "{*}",
 } | {char: "\\" + char for char in "&%$#_{}"}
+
+
+class Table(NamedTuple):
+    name: str
+    caption: str
+    rows: list[dict[str, Any]]
 
 
 def show(value: object) -> str:
@@ -40,7 +47,9 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
 
 
-def _cells(rows: Rows, columns: Sequence[str], escape: Callable[[str], str]) -> list[list[str]]:
+def cells(
+    rows: Rows, columns: Sequence[str], escape: Callable[[str], str] = str
+) -> list[list[str]]:
     def cell(column: str, value: object) -> str:
         # A config key's value is shown whole, or two settings could look like one.
         exact = isinstance(value, float) and re.fullmatch(r"[\w.]+\.\w+", column)
@@ -55,12 +64,12 @@ def _numeric(rows: Rows, column: str) -> bool:
 
 
 def as_text(rows: Rows, columns: Sequence[str]) -> str:
-    cells = _cells(rows, columns, str)
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    table = cells(rows, columns)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     aligns = [">" if _numeric(rows, column) else "<" for column in columns]
     lines = (
         "  ".join(f"{cell:{a}{w}}" for cell, a, w in zip(line, aligns, widths, strict=True))
-        for line in cells
+        for line in table
     )
     return "".join(line.rstrip() + "\n" for line in lines)
 
@@ -83,17 +92,22 @@ def as_json(rows: Rows, columns: Sequence[str]) -> str:
 
 def as_markdown(rows: Rows, columns: Sequence[str]) -> str:
     special = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
-    header, *body = _cells(rows, columns, lambda text: special.sub(r"\\\g<0>", text))
+    header, *body = cells(rows, columns, lambda text: special.sub(r"\\\g<0>", text))
     rule = ["---:" if _numeric(rows, column) else "---" for column in columns]
     return "".join(f"| {' | '.join(line)} |\n" for line in [header, rule, *body])
 
 
-def as_latex(rows: Rows, columns: Sequence[str]) -> str:
-    cells = _cells(rows, columns, lambda text: "".join(_LATEX.get(char, char) for char in text))
-    header, *body = (" & ".join(line) + r" \\" for line in cells)
+def as_latex(rows: Rows, columns: Sequence[str], note: str = "") -> str:
+    def escape(text: str) -> str:
+        return "".join(_LATEX.get(char, char) for char in text)
+
+    header, *body = (" & ".join(line) + r" \\" for line in cells(rows, columns, escape))
     aligns = "".join("r" if _numeric(rows, column) else "l" for column in columns)
     opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{aligns}}}", r"\toprule"]
-    return "\n".join([*opening, header, r"\midrule", *body, r"\bottomrule", "\\end{tabular}\n"])
+    closing = [r"\bottomrule"]
+    for line in textwrap.wrap(printable(note), 70):
+        closing.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {escape(line)}}} \\")
+    return "\n".join([*opening, header, r"\midrule", *body, *closing, "\\end{tabular}\n"])
 
 
 FORMATS = {

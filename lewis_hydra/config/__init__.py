@@ -2,7 +2,7 @@
 
 from lewis_hydra.config.identity import flatten, label, run_id, science
 from lewis_hydra.config.schema import Config, from_dict
-from lewis_hydra.config.validation import UnplayableError, check_playable, settle
+from lewis_hydra.config.validation import UnplayableError, check_playable, validate
 
 __all__ = [
     "Config",
@@ -13,5 +13,5 @@ __all__ = [
     "label",
     "run_id",
     "science",
-    "settle",
+    "validate",
 ]

@@ -24,8 +24,9 @@ def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
 
 
 def run_id(config: Config) -> str:
-    identity = _normalised(science(config, keep_neutral=False))
-    text = json.dumps(identity, sort_keys=True, separators=(",", ":"))
+    identity = science(config, keep_neutral=False)
+    identity["training"]["batch_size"] = config.batch_size  # the number, even if it was left open
+    text = json.dumps(_normalised(identity), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:ID_LENGTH]
 
 

@@ -1,7 +1,6 @@
 """Refuse a config that cannot run, naming the key at fault."""
 
 import re
-from dataclasses import replace
 from operator import attrgetter
 
 from lewis_hydra.config.schema import Config
@@ -67,12 +66,10 @@ class UnplayableError(UserError):
     """A well-formed setting that has no game in it. A sweep skips it; a single run refuses it."""
 
 
-def settle(config: Config) -> Config:
-    """Check a config, and fill in what it leaves open so that its id reflects real values."""
+def validate(config: Config) -> None:
     _check_values(config)
     _check_combinations(config)
     _check_size(config)
-    return replace(config, training=replace(config.training, batch_size=config.batch_size))
 
 
 def check_playable(config: Config) -> None:

@@ -18,7 +18,16 @@ METRICS = ("topsim", "posdis", "bosdis")
 OUTCOME = ("converged", "steps", "steps_to_converge", "train_seconds", "train_acc", "test_acc")
 MAIN_COLUMNS = ("run_id", "status", "recipe", *SETTING, "seed", *OUTCOME, *METRICS)
 _DETAILS = ("stop_reason", "message_entropy", "distinct_messages", "holdout_acc", "learning_speed")
-COLUMNS = (*MAIN_COLUMNS, *_DETAILS, "n_inputs", "learner", "parent", "precision", "reason")
+COLUMNS = (
+    *MAIN_COLUMNS,
+    *_DETAILS,
+    "n_inputs",
+    "batch_size",
+    "learner",
+    "parent",
+    "precision",
+    "reason",
+)
 EXTRA = "metric_"  # begins the column of a user's metric
 
 
@@ -46,7 +55,7 @@ def result_row(folder: RunFolder, census: Census) -> Json:
         row |= {key: result.get(key) for key in COLUMNS} | {"status": "done"}
         row |= {EXTRA + name: value for name, value in result.get("extra", {}).items()}
     row |= {"run_id": folder.run_id, "recipe": config.recipe, "n_inputs": config.game.n_inputs}
-    row["learner"] = config.parent is not None
+    row |= {"learner": config.parent is not None, "batch_size": config.batch_size}
     return row | {column_name(key): value for key, value in flatten(science(config)).items()}
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lewis_hydra.config import Config, UnplayableError, check_playable, run_id, settle
+from lewis_hydra.config import Config, UnplayableError, check_playable, run_id, validate
 from lewis_hydra.own_metrics import check_name
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.claims import LIVE, mark_skipped, reserve, run_state
@@ -53,7 +53,8 @@ def make_plan(configs: list[Config], store: Store, code_folders: list[Path]) -> 
     inherit = parent_finder(store)
     runs: dict[str, PlannedRun] = {}
     for given in configs:
-        config = _pin_sources(settle(inherit(given)), sources)
+        config = _pin_sources(inherit(given), sources)
+        validate(config)
         name = run_id(config)
         if name in runs:
             continue

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+import charset_normalizer
+
 from lewis_hydra.errors import UserError
 from lewis_hydra.language.reader.options import ReadOptions
 from lewis_hydra.language.reader.table import (
@@ -20,6 +22,14 @@ from lewis_hydra.language.reader.table import (
 )
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+
+
+def decode(data: bytes) -> str:
+    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
+    decoded = charset_normalizer.from_bytes(data, threshold=10, cp_isolation=encodings).best()
+    if decoded is None or "\0" in (text := str(decoded).lstrip("\ufeff")):
+        raise UserError("this is not text in UTF-8, UTF-16 or Windows-1252")
+    return text
 
 
 def read_delimited(text: str, options: ReadOptions) -> Table:

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
-
 from lewis_hydra.errors import UserError
 from lewis_hydra.language.arrays import Language
 from lewis_hydra.language.reader import structured
-from lewis_hydra.language.reader.delimited import read_delimited
+from lewis_hydra.language.reader.delimited import decode, read_delimited
 from lewis_hydra.language.reader.header import Roles, assign_roles, holds_whole_input
 from lewis_hydra.language.reader.options import (
     MAX_ATTRIBUTES,
@@ -65,12 +63,7 @@ def _read_table(path: Path, options: ReadOptions) -> Table:
         data = file.read(MAX_FILE_MB * 10**6 + 1)  # a pipe has no size
     if len(data) > MAX_FILE_MB * 10**6:
         raise too_large
-    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    decoded = charset_normalizer.from_bytes(data, threshold=10, cp_isolation=encodings).best()
-    if decoded is None or "\0" in (text := str(decoded).lstrip("\ufeff")):
-        raise UserError(
-            "this is not text: the formats are CSV, TSV, JSON, JSON Lines, NPZ and xlsx"
-        )
+    text = decode(data)
     if suffix in (".jsonl", ".ndjson"):
         return structured.read_json_lines(text)
     if suffix == ".json" or text.lstrip().startswith(("{", "[{")):

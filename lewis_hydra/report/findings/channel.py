@@ -1,0 +1,100 @@
+"""What the channel's capacity does."""
+
+from collections.abc import Iterator
+
+from lewis_hydra.report import statistics
+from lewis_hydra.report.figures import dots, legend_below, means, name_axes, new_figure
+from lewis_hydra.report.parts import (
+    Block,
+    Claim,
+    Plot,
+    claims_table,
+    correlation,
+    log_capacity,
+    log_headroom,
+    pairs,
+)
+from lewis_hydra.report.study import Cohort, Study, cohorts
+from lewis_hydra.store.files import Json
+from lewis_hydra.store.results import METRICS
+
+LARGE = 2500  # inputs: the paper's two largest spaces
+_HEADROOM = r"$\log_{10}$ (|C| / |I|)"
+# Bands of |C| / |I|, by the logarithm of their upper end.
+_BANDS = {"< 1": -1e-12, "1": 0, "1-2": 0.302, "2-10": 1, "10-1000": 3, "> 1000": float("inf")}
+
+
+def _by_size(rows: list[Json]) -> dict[str, list[Json]]:
+    return {
+        f"|I| < {LARGE:,}": [row for row in rows if row["n_inputs"] < LARGE],
+        f"|I| ≥ {LARGE:,}": [row for row in rows if row["n_inputs"] >= LARGE],
+    }
+
+
+def _band(row: Json) -> str:
+    return next(name for name, top in _BANDS.items() if log_headroom(row) <= top)
+
+
+def convergence(study: Study) -> Iterator[Block]:
+    for cohort in cohorts(study.full_games):
+        ended = [r for r in cohort.rows if r["status"] == "done" and r["converged"] is not None]
+        large = [row for row in ended if row["n_inputs"] >= LARGE]
+        equal = [float(row["converged"]) for row in large if log_headroom(row) == 0]
+        above = [float(row["converged"]) for row in large if log_headroom(row) > 0]
+        if not equal or not above:
+            continue
+        bands = [band for band in _BANDS if any(_band(row) == band for row in ended)]
+        figure, (axes,) = new_figure(cohort.name, height=2.6)
+        for series, (name, rows) in enumerate(_by_size(ended).items()):
+            shares = [[float(r["converged"]) for r in rows if _band(r) == band] for band in bands]
+            places = [i + 0.1 * series - 0.05 for i in range(len(bands))]
+            means(axes, places, [statistics.mean(share) for share in shares], series, name)
+        axes.set_xticks(range(len(bands)), bands)
+        axes.set(xlabel="|C| / |I|", ylabel="share of runs converged", ylim=(-0.04, 1.04))
+        legend_below(figure, columns=2)
+        claims = [
+            Claim("share converged, |C| = |I|", statistics.mean(equal), "0"),
+            Claim("share converged, |C| > |I|", statistics.mean(above), "above 0"),
+            Claim("difference", statistics.difference(above, equal, binary=True), "positive"),
+        ]
+        caption = f"Finished runs with at least {LARGE:,} inputs; Fisher's exact test."
+        plot = Plot("convergence", "Over finished runs.", figure)
+        yield Block(cohort, [plot], [claims_table(claims, caption)])
+
+
+def _with_several_channels(study: Study, column: str) -> Iterator[Cohort]:
+    for cohort in cohorts(study.full_games):
+        if len(set(pairs(cohort.converged, log_capacity, column)[0])) > 1:
+            yield cohort
+
+
+def generalization(study: Study) -> Iterator[Block]:
+    for cohort in _with_several_channels(study, "test_acc"):
+        figure, (axes,) = new_figure(cohort.name, height=2.6)
+        for series, (name, rows) in enumerate(_by_size(cohort.converged).items()):
+            dots(axes, *pairs(rows, log_headroom, "test_acc"), series, name)
+        name_axes(axes, _HEADROOM, "test_acc")
+        legend_below(figure, columns=2)
+        large = [row for row in cohort.converged if row["n_inputs"] >= LARGE]
+        overall = correlation(cohort.converged, log_capacity, "test_acc")
+        excess = correlation(large, log_headroom, "test_acc")
+        claims = [
+            Claim("ρ(|C|, test accuracy)", overall, "0.14"),
+            Claim(f"ρ(|C| / |I|, test accuracy), |I| from {LARGE:,}", excess, "not negative"),
+        ]
+        table = claims_table(claims, "Spearman correlations over converged runs.")
+        yield Block(cohort, [Plot("capacity", "A mark per converged run.", figure)], [table])
+
+
+def compositionality(study: Study) -> Iterator[Block]:
+    paper = {"topsim": "negative", "posdis": "-", "bosdis": "negative"}
+    for cohort in _with_several_channels(study, "topsim"):
+        figure, panels = new_figure(cohort.name, panels=3, height=2.1)
+        claims = []
+        for axes, metric in zip(panels, METRICS, strict=True):
+            points = pairs(cohort.converged, log_capacity, metric)
+            dots(axes, *points)
+            name_axes(axes, r"$\log_{10}$ |C|", metric)
+            claims.append(Claim(f"ρ(|C|, {metric})", statistics.spearman(*points), paper[metric]))
+        table = claims_table(claims, "Spearman correlations over converged runs.")
+        yield Block(cohort, [Plot("metrics", "A mark per converged run.", figure)], [table])

@@ -1,0 +1,111 @@
+"""How the metrics relate to generalization and to each other."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from lewis_hydra.language.run_files import from_csv
+from lewis_hydra.report import statistics
+from lewis_hydra.report.figures import dots, legend_below, name_axes, new_figure
+from lewis_hydra.report.inspection import position_tables
+from lewis_hydra.report.parts import Block, Claim, Plot, claims_table, pairs, values
+from lewis_hydra.report.study import Cohort, Study, cohorts, setting_name
+from lewis_hydra.store.results import METRICS, SETTING
+from lewis_hydra.store.summary import group_by
+from lewis_hydra.tables import Table
+
+_PAPER_PAIRS = {
+    ("topsim", "posdis"): "0.08",
+    ("topsim", "bosdis"): "0.38",
+    ("posdis", "bosdis"): "0.31",
+}
+_HEADLINE = "(2, 100, 100, 3)"
+
+
+def against_generalization(study: Study) -> Iterator[Block]:
+    for cohort in cohorts(study.full_games):
+        settings = [runs for _, runs in group_by(cohort.converged, SETTING) if len(runs) >= 3]
+        groups = {m: [pairs(runs, m, "test_acc") for runs in settings] for m in METRICS}
+        overall = {metric: statistics.spearman_within(groups[metric]) for metric in METRICS}
+        if all(estimate.value is None for estimate in overall.values()):
+            continue
+        figure, panels = new_figure(cohort.name, panels=3, height=2.1)
+        each = []
+        for axes, metric in zip(panels, METRICS, strict=True):
+            x, y = ([d for group in groups[metric] for d in _centred(group[i])] for i in (0, 1))
+            dots(axes, x, y)
+            name_axes(axes, f"{metric} - setting's mean", "test accuracy - setting's mean")
+            for runs, group in zip(settings, groups[metric], strict=True):
+                if (estimate := statistics.spearman(*group)).value is not None:
+                    each.append(Claim(f"{setting_name(runs[0])}: {metric}", estimate, "none"))
+        claims = [Claim(f"mean ρ({m}, test accuracy)", e, "none") for m, e in overall.items()]
+        caption = "Spearman correlations within settings of three or more converged runs, averaged."
+        yield Block(
+            cohort,
+            [Plot("within-settings", "A mark per converged run.", figure)],
+            [claims_table(claims, caption), claims_table(each, "Each setting's ρ.", "settings")],
+        )
+
+
+def _centred(numbers: list[float]) -> list[float]:
+    centre = fmean(numbers) if numbers else 0
+    return [number - centre for number in numbers]
+
+
+def against_each_other(study: Study) -> Iterator[Block]:
+    for cohort in cohorts(study.full_games):
+        points = {pair: pairs(cohort.converged, *pair) for pair in _PAPER_PAIRS}
+        if all(len(x) < 3 for x, _ in points.values()):
+            continue
+        figure, panels = new_figure(cohort.name, panels=3, height=2.1)
+        claims = []
+        for axes, (pair, paper) in zip(panels, _PAPER_PAIRS.items(), strict=True):
+            dots(axes, *points[pair])
+            name_axes(axes, *pair)
+            claims.append(Claim(f"ρ({', '.join(pair)})", statistics.spearman(*points[pair]), paper))
+        table = claims_table(claims, "Spearman correlations over converged runs.")
+        yield Block(cohort, [Plot("pairs", "A mark per converged run.", figure)], [table])
+
+
+def case_study(study: Study) -> Iterator[Block]:
+    """At the paper's setting if there are runs of it, and else at the largest that has some."""
+    for cohort in cohorts(study.full_games):
+        scored = [r for r in cohort.converged if None not in (r["posdis"], r["test_acc"])]
+        settings = [runs for _, runs in group_by(scored, SETTING) if len(runs) >= 2]
+        if not settings:
+            continue
+        runs = max(
+            settings, key=lambda r: (setting_name(r[0]) == _HEADLINE, r[0]["n_inputs"], len(r))
+        )
+        runs, name = sorted(runs, key=lambda run: run["posdis"]), setting_name(runs[0])
+        group = Cohort(
+            f"{cohort.name}, at {name}", [r for r in cohort.rows if setting_name(r) == name]
+        )
+        lower, upper = (
+            values(h, "test_acc") for h in (runs[: len(runs) // 2], runs[len(runs) // 2 :])
+        )
+        claims = [
+            Claim(
+                "test accuracy, lower half by posdis", statistics.mean(lower), "can be above 0.99"
+            ),
+            Claim("test accuracy, upper - lower half", statistics.difference(upper, lower), "none"),
+        ]
+        cases = {"lowest posdis": runs[0], "highest posdis": runs[-1]}
+        figure, (axes,) = new_figure(group.name, height=2.6)
+        dots(axes, *pairs(runs[1:-1], "posdis", "test_acc"))
+        for series, (case, run) in enumerate(cases.items(), 1):
+            dots(axes, [run["posdis"]], [run["test_acc"]], series, case)
+        name_axes(axes, "posdis", "test_acc")
+        legend_below(figure, columns=2)
+
+        shown = ("run_id", "seed", "test_acc", *METRICS)
+        lines = [{"case": case} | {key: run[key] for key in shown} for case, run in cases.items()]
+        tables = [
+            claims_table(claims, "Over converged runs."),
+            Table("cases", "The extremes.", lines),
+        ]
+        for case, run in cases.items():
+            if folder := study.folders.get(run["run_id"]):
+                for table in position_tables(folder, from_csv(folder.language_file())):
+                    title = f"{case.partition(' ')[0]}-{table.name}"
+                    tables.append(Table(title, f"{table.caption}: {case}.", table.rows))
+        yield Block(group, [Plot("case-study", "A mark per converged run.", figure)], tables)

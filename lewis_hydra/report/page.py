@@ -1,0 +1,114 @@
+"""Write a report: one self-contained page, and each figure and table as files."""
+
+import base64
+import io
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+
+from lewis_hydra.report import overview
+from lewis_hydra.report.figures import STYLE
+from lewis_hydra.report.findings import FINDINGS, Finding
+from lewis_hydra.report.parts import Block, Plot, Section
+from lewis_hydra.report.study import Study, tally
+from lewis_hydra.store.files import write
+from lewis_hydra.tables import Table, as_csv, as_latex, cells
+
+COHORTS_SHOWN = 4  # per section with figures, which take most of the time
+_OURS = re.compile(r"(grid|curves|finding\d\d)-[a-z]+-[a-z0-9-]+\.(png|pdf|csv|tex)")
+
+
+def analyse(study: Study) -> list[Section]:
+    plan = {
+        "grid": Finding("The grid", None, "experiment=table3", overview.grid),
+        "curves": Finding("Learning curves", None, "experiment=table3", overview.curves),
+    }
+    for number, finding in enumerate(FINDINGS, 1):
+        plan[f"finding{number:02}"] = finding._replace(title=f"{number}. {finding.title}")
+    recipe = " recipe=fast" if any(row["recipe"] == "fast" for row in study.rows) else ""
+    sections = []
+    for name, finding in plan.items():
+        found = finding.analyse(study)
+        blocks = list(found if name == "grid" else islice(found, COHORTS_SHOWN))
+        command = f"lewis-hydra launch -m {finding.sweep}{recipe}"
+        more = next(found, None) is not None
+        sections.append(Section(name, finding.title, finding.paper, command, blocks, more))
+    return sections
+
+
+def write_report(study: Study, folder: Path) -> Path:
+    for kind in ("figures", "tables"):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+    written: set[Path] = set()
+
+    def save(name: str, data: bytes) -> None:
+        write(folder / name, data, durable=False)
+        written.add(folder / name)
+
+    def save_plot(plot: Plot, stem: str) -> dict[str, Any]:
+        images = {}
+        for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+            plot.figure.savefig(buffer := io.BytesIO(), format=suffix, metadata=metadata)
+            images[suffix] = buffer.getvalue()
+            save(f"figures/{stem}.{suffix}", images[suffix])
+            plot.figure.set_layout_engine("none")  # laid out once is enough
+        width = round(140 * plot.figure.get_figwidth())
+        png = base64.b64encode(images["png"]).decode()
+        return {"stem": stem, "caption": plot.caption, "png": png, "width": width}
+
+    def save_table(table: Table, stem: str, block: Block) -> dict[str, Any]:
+        columns = list(table.rows[0])
+        labelled = [{"runs of": block.cohort.name} | row for row in table.rows]
+        save(f"tables/{stem}.csv", as_csv(labelled, ["runs of", *columns]).encode())
+        save(f"tables/{stem}.tex", as_latex(table.rows, columns, block.cohort.name).encode())
+        header, *body = cells(table.rows, columns)
+        folded = table.name == "settings"
+        return {
+            "stem": stem,
+            "caption": table.caption,
+            "header": header,
+            "body": body,
+            "folded": folded,
+        }
+
+    def save_block(block: Block, stem: str) -> dict[str, Any]:
+        return {
+            "name": block.cohort.name,
+            "counts": tally(block.cohort.rows),
+            "plots": [save_plot(plot, f"{stem}-{plot.name}") for plot in block.plots],
+            "tables": [save_table(t, f"{stem}-{t.name}", block) for t in block.tables if t.rows],
+        }
+
+    with matplotlib.rc_context(STYLE):
+        sections = [
+            (s, [save_block(b, f"{s.name}-{_letters(i)}") for i, b in enumerate(s.blocks)])
+            for s in analyse(study)
+        ]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        sections=sections,
+        counts=tally(study.rows) | {"skipped": sum(r["status"] == "skipped" for r in study.rows)},
+        failures=[row for row in study.rows if row["status"] == "failed"],
+        recipes=sorted({row["recipe"] for row in study.rows}),
+    )
+    save("index.html", page.encode())
+    # An earlier report's files would pass for this one's.
+    for path in [*(folder / "figures").iterdir(), *(folder / "tables").iterdir()]:
+        if path not in written and _OURS.fullmatch(path.name):
+            path.unlink()
+    return folder / "index.html"
+
+
+def _letters(index: int) -> str:
+    """a to z, then aa, and so on."""
+    return (_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("a") + index % 26)
