@@ -1,1 +1,1 @@
-"""Argument parsing and printing. Data goes to standard output, everything else to standard error."""
+"""Argument parsing and printing. Data goes to standard output, the rest to standard error."""

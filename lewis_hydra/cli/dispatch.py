@@ -48,14 +48,13 @@ def print_plan(plan: Plan, emit: Callable[[str], None]) -> None:
 
 
 def print_estimate(plan: Plan, slots: list[Slot], emit: Callable[[str], None]) -> None:
+    workers = plural(len(slots), "worker")
     if any(slot.gpu for slot in slots):
-        emit(f"{plural(len(slots), 'worker')} on {plural(len({s.gpu for s in slots}), 'GPU')}")
+        emit(f"{workers} on {plural(len({s.gpu for s in slots}), 'GPU')}")
         return
     cores = min(available_cores(), sum(slot.cores for slot in slots))
     seconds = sum(expected_seconds(run.config) for run in plan.to_run) / cores
-    emit(
-        f"{plural(len(slots), 'worker')} on {plural(cores, 'CPU core')}: very roughly {duration(seconds)}"
-    )
+    emit(f"{workers} on {plural(cores, 'CPU core')}: very roughly {duration(seconds)}")
     if seconds > _WARN_FROM_SECONDS and any(run.config.recipe == "paper" for run in plan.to_run):
         emit(
             "recipe=paper takes hours on CPUs. recipe=fast plays the same game far sooner, "

@@ -102,6 +102,4 @@ def rescore(arguments: Namespace) -> None:
                 result["undefined"].pop(name, None)
             folder.write_result(result)
             count += 1
-    say(
-        f"rescored {plural(count, 'run')}: see {', '.join(f'metric_{n}' for n in specs)} in `results`"
-    )
+    say(f"rescored {plural(count, 'run')}: `results` has a column for each metric")

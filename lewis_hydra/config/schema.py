@@ -85,6 +85,7 @@ class EstimatorConfig:
     baseline: str = "running_mean"
     messages_per_input: int = 1
     entropy_weight: float = 0.5
+    cost_margin: float | None = optional(None)
     temperature: float = optional(1.0)
     final_temperature: float = optional(1.0)
     anneal_steps: int = optional(1000)

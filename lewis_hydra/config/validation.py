@@ -27,6 +27,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "agent.reset_receiver_every": (1, _MANY),
     "estimator.messages_per_input": (1, 1024),
     "estimator.entropy_weight": (0, 1000),
+    "estimator.cost_margin": (1e-6, 1e6),
     "estimator.temperature": (0.001, 1000),
     "estimator.final_temperature": (0.001, 1000),
     "estimator.anneal_steps": (1, _MANY),

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from lewis_hydra.config import Config
 
+REVISIT_BELOW_ERROR_RATE = 0.1  # earlier, dwelling on errors slows learning down
+
 
 class Batch(NamedTuple):
     """Rows that repeat an input, one per message, are adjacent."""
@@ -35,7 +37,8 @@ class Batches:
         return inputs * config.estimator.messages_per_input
 
     def note_errors(self, wrong: Tensor) -> None:
-        self.wrong_so_far.copy_(wrong.cumsum(dim=0))
+        few = wrong.float().mean() < REVISIT_BELOW_ERROR_RATE
+        self.wrong_so_far.copy_((wrong & few).cumsum(dim=0))
 
     def draw(self, step: int) -> Batch:
         channel, estimator, device = self.config.channel, self.config.estimator, self.train.device

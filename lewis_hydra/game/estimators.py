@@ -77,6 +77,9 @@ class LeaveOneOutReinforce(Reinforce):
     def advantage(self, cost: Tensor) -> Tensor:
         k = self.config.messages_per_input
         costs = cost.view(-1, k)  # [inputs, messages]
+        if self.config.cost_margin is not None:
+            # Uncapped, the huge cost of any slip drowns the small one of an ambiguous message.
+            costs = costs.minimum(costs.amin(dim=1, keepdim=True) + self.config.cost_margin)
         return ((costs - costs.mean(dim=1, keepdim=True)) * (k / (k - 1))).flatten()
 
 

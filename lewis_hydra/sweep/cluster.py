@@ -39,8 +39,8 @@ def check_options(options: Options, store: Store) -> None:
         raise UserError("hydra.launcher.nodes and tasks_per_node must be 1: use workers=N instead")
     if 60 * options["timeout_min"] <= options["signal_delay_s"]:
         raise UserError(
-            f"hydra.launcher.timeout_min={options['timeout_min']} leaves no time before the warning "
-            f"that hydra.launcher.signal_delay_s={options['signal_delay_s']} asks for"
+            f"hydra.launcher.timeout_min={options['timeout_min']} leaves no time before the "
+            f"warning that hydra.launcher.signal_delay_s={options['signal_delay_s']} asks for"
         )
     if re.search(r"[%:\\\n]", str(store.root)):
         raise UserError(f"outputs={store.root}: for SLURM, a path cannot hold %, : or a backslash")

@@ -26,7 +26,9 @@ def make_slots(workers: int | None, runs: int, devices: set[str]) -> list[Slot]:
 
 def available_cores() -> int:
     if "SLURM_JOB_ID" in os.environ:  # not every cluster confines a job to its cores
-        return int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", 1))
+        return int(
+            os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "1")
+        )
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return psutil.cpu_count(logical=False) or 1

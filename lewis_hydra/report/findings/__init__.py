@@ -24,7 +24,7 @@ FINDINGS = (
     ),
     Finding(
         "Compositionality and generalization",
-        "Within a setting they are uncorrelated: a language need not be compositional to generalize.",
+        "They are uncorrelated: a language need not be compositional to generalize.",
         "experiment=table3",
         compositionality.against_generalization,
     ),

@@ -1,0 +1,44 @@
+"""What the benchmarks share."""
+
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from lewis_hydra.tables import as_text
+
+
+def alone(function: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+    """In a fresh process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_memory, function, *arguments).result()
+
+
+def _with_memory(function: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+    measured = function(*arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return measured | {"peak MB": round(peak / (1e6 if sys.platform == "darwin" else 1e3))}
+
+
+def report(title: str, rows: list[dict[str, Any]]) -> None:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    print(f"{title}\n{as_text(rows, columns)}", flush=True)
+
+
+def trainer_for(*overrides: str) -> Any:
+    from lewis_hydra.game.agents import Receiver, Sender
+    from lewis_hydra.game.hardware import choose_hardware
+    from lewis_hydra.game.trainer import Trainer
+    from lewis_hydra.sweep.composition import compose
+
+    config, _ = compose(overrides)
+    return Trainer(
+        config, choose_hardware(config), lambda: Sender(config), lambda: Receiver(config)
+    )
+
+
+def setting(i_att: int, i_val: int, c_voc: int, c_len: int) -> list[str]:
+    game = [f"game.i_att={i_att}", f"game.i_val={i_val}"]
+    return [*game, f"channel.c_voc={c_voc}", f"channel.c_len={c_len}"]

@@ -1,0 +1,6 @@
+sender:
+  _target_: my_agents.ParallelSender
+  hidden: ${agent.hidden}
+receiver:
+  _target_: my_agents.BagReceiver
+  hidden: ${agent.hidden}

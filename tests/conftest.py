@@ -1,0 +1,38 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Before anything imports wandb: every address that it knows points at a closed loopback port.
+_NOWHERE = "http://127.0.0.1:9"
+for _name in [name for name in os.environ if name.startswith(("WANDB_", "SLURM_"))]:
+    del os.environ[_name]
+os.environ.update(
+    WANDB_BASE_URL=_NOWHERE,
+    WANDB_APP_URL=_NOWHERE,
+    WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL=_NOWHERE,
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_MACHINE_INFO="true",
+    WANDB_CONFIG_DIR=tempfile.gettempdir() + "/lewis-hydra-no-wandb-config",
+    NETRC=os.devnull,
+    OMP_NUM_THREADS="1",  # tests run side by side
+)
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def outputs(tmp_path):
+    return tmp_path / "outputs"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs everything but a GPU, so there a skip would hide a broken set-up."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report

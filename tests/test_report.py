@@ -1,0 +1,198 @@
+"""Every experiment at a tiny size, and the report on real, planted and missing data."""
+
+import csv
+import random
+import re
+import shutil
+
+import pytest
+
+import lewis_hydra
+from lewis_hydra.errors import UserError
+from lewis_hydra.language import Language
+from lewis_hydra.language.run_files import from_csv, to_csv
+from lewis_hydra.report.page import analyse
+from lewis_hydra.report.study import Study, read_results
+from lewis_hydra.tables import as_csv
+from tests.support.commands import QUIET, launch, lewis, results
+
+FINDINGS = [f"finding{number:02}" for number in range(1, 11)]
+MARKUP = "<img src=x onerror=alert(1)> $\\frac$"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    outputs = tmp_path_factory.mktemp("study")
+    for sweep in [
+        "table3 game.i_att=2 game.i_val=4,10 channel.c_voc=10,100 channel.c_len=3,4 seed=range(4)",
+        "capacity game.i_val=10 agent.hidden=100 agent.layers=1 seed=0",
+        "density game.i_val=100,140 game.sample=160 seed=0",
+        "threshold game.i_val=50 training.max_steps=3 seed=0",
+        "transmission game.i_val=10 channel.c_len=3 training.max_steps=15 seed=0",
+    ]:
+        launch(outputs, "-m", "recipe=fast", *QUIET, *f"experiment={sweep}".split())
+    return outputs
+
+
+def sections_with_data(page):
+    sections = re.findall(r'<section id="(\w+)">(.*?)</section>', page.read_text(), re.S)
+    assert len(sections) == 12
+    return [name for name, body in sections if "<img" in body or "<table" in body]
+
+
+def test_the_experiments_give_data_for_all_ten_findings(study):
+    lewis("report", study)
+    assert sections_with_data(study / "report/index.html") == ["grid", "curves", *FINDINGS]
+    for name in FINDINGS:
+        suffixes = {path.suffix for path in study.glob(f"report/*/{name}-a-*")}
+        assert suffixes == {".png", ".pdf", ".csv", ".tex"}
+
+
+def test_a_results_csv_alone_gives_the_same_statistics(study, tmp_path):
+    (tmp_path / "results.csv").write_text(lewis("results", study, "--format", "csv").stdout)
+    stored, exported = Study(results(study)), Study(read_results([tmp_path / "results.csv"]))
+    for ours, theirs in zip(analyse(stored), analyse(exported), strict=True):
+        assert [b.tables for b in ours.blocks] == [b.tables for b in theirs.blocks]
+
+
+def test_learners_know_their_parent_and_its_language(study):
+    rows = {row["run_id"]: row for row in results(study)}
+    learners = [row for row in rows.values() if row["parent"]]
+    receivers = {(row["agent.cell"], row["agent.hidden"]) for row in learners}
+    assert receivers == {("gru", 500), ("gru", 100), ("gru", 50), ("ffn", 500)}
+    for row in learners:
+        assert row["posdis"] == rows[row["parent"]]["posdis"] and 0 <= row["learning_speed"] < 1
+    assert "try recipe=fast" in launch(study, "-m", "experiment=transmission", code=2).stderr
+
+
+def rewritten(study, outputs, messages_for):
+    """A copy of a stored run, with its language replaced."""
+    parent = next(study.glob("runs/att2-val10-voc10-len3-gru48-seed0-*"))
+    shutil.copytree(parent, outputs / "runs" / parent.name)
+    for path in outputs.glob("runs/*/language*.csv"):
+        inputs = from_csv(path).inputs
+        path.write_bytes(to_csv(Language(inputs, messages_for(inputs))))
+    return [f"parent={parent.name[-12:]}", f"outputs={outputs}", "recipe=fast", *QUIET]
+
+
+@pytest.mark.parametrize("cell", ["gru", "ffn"])
+def test_a_compositional_language_is_learnt_faster_than_its_shuffled_copy(study, tmp_path, cell):
+    order = random.Random(0).sample(range(100), 100)
+
+    def shuffled(inputs):
+        dealt = inputs.copy()
+        dealt[:] = [divmod(order[10 * a + b], 10) for a, b in inputs]
+        return dealt[:, [0, 1, 1]]
+
+    speeds = []
+    for name, messages_for in {"plain": lambda i: i[:, [0, 1, 1]], "shuffled": shuffled}.items():
+        words = [*rewritten(study, tmp_path / name, messages_for), f"agent.cell={cell}"]
+        runs = [lewis_hydra.train(*words, f"seed={s}", "training.max_steps=200") for s in range(2)]
+        speeds.append([run.result["learning_speed"] for run in runs])
+    assert min(speeds[0]) > max(speeds[1])
+
+
+def test_ablations_and_information_find_the_position_that_carries_each_attribute(study, tmp_path):
+    words = rewritten(study, tmp_path, lambda inputs: inputs[:, [1, 0, 0]] * [1, 1, 0])
+    run = lewis_hydra.train(*words, "agent.cell=ffn")
+    keep, shuffle = run.result["ablations"]["keep_one"], run.result["ablations"]["shuffle_one"]
+    assert keep[0][1] == keep[1][0] == 1 and max(keep[0][0], keep[1][1], *keep[2]) < 0.3
+    assert shuffle[2] == [1, 1] and shuffle[0][1] < 0.3
+    shown = lewis("show", run.id, tmp_path).stdout
+    assert (
+        re.search(r"\n +1 +0\.1\d\d +3\.3\d\d +3\.3\d\d\n", shown) and "Collisions: none" in shown
+    )
+
+
+def planted(tmp_path, accuracy, **columns):
+    draw = random.Random(0).random
+    rows = [
+        {"i_att": 2, "i_val": i_val, "c_voc": 100, "c_len": 3, "seed": seed, "converged": True}
+        | {
+            "test_acc": accuracy(i_val, draw()),
+            "topsim": draw(),
+            "posdis": draw(),
+            "bosdis": draw(),
+        }
+        | {key: value(seed) for key, value in columns.items()}
+        for i_val in (4, 10, 50, 100)
+        for seed in range(10)
+    ]
+    (tmp_path / "planted.csv").write_text(as_csv(rows, list(rows[0])))
+    return tmp_path / "planted.csv"
+
+
+def first_finding(path):
+    return next(s for s in analyse(Study(read_results([path]))) if s.name == "finding01").blocks
+
+
+def test_a_finding_appears_only_if_it_was_planted(tmp_path):
+    (block,) = first_finding(planted(tmp_path, lambda i_val, noise: i_val / 120 + noise / 10))
+    (row,) = block.tables[0].rows
+    assert row["n"] == 40 and row["ours"] > 0.8 and row["p"] < 0.001
+    (block,) = first_finding(planted(tmp_path, lambda _, noise: noise))
+    assert block.tables[0].rows[0]["p"] > 0.05
+
+
+def test_unlike_runs_are_kept_apart_and_unconverged_ones_are_counted_out(tmp_path):
+    columns = {
+        "agent.hidden": lambda seed: 8 if seed < 6 else 16,
+        "converged": lambda seed: seed > 0,
+    }
+    blocks = first_finding(planted(tmp_path, lambda _, noise: noise, **columns))
+    assert [(b.cohort.name, b.tables[0].rows[0]["n"]) for b in blocks] == [
+        ("recipe=unknown, agent.hidden=8", 20),
+        ("recipe=unknown, agent.hidden=16", 16),
+    ]
+    assert [row["unconverged"] for row in blocks[0].tables[1].rows] == [1] * 4
+
+
+def test_an_empty_store_gives_the_commands_that_would_fill_it(tmp_path):
+    lewis("report", tmp_path)
+    assert sections_with_data(tmp_path / "report/index.html") == []
+    assert "launch -m experiment=density" in (tmp_path / "report/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n1,2\n", "no column i_att"),
+        ("i_att;i_val;c_voc;c_len;test_acc\n2;4;5;2;0,5\n", "line 2: test_acc cannot be '0,5'"),
+        ("i_att,i_val,c_voc,c_len\n2,4,5\n", "line 2 has 3 cells"),
+    ],
+)
+def test_a_bad_results_file_names_the_line(tmp_path, text, cause):
+    (tmp_path / "bad.csv").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        read_results([tmp_path / "bad.csv"])
+
+
+@pytest.mark.browser
+def test_the_page_in_a_browser(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    columns = {
+        "recipe": lambda _: MARKUP,
+        "run_id": lambda _: f"{MARKUP}{random.random()}",
+        "status": lambda seed: "done" if seed else "failed",
+        "converged": lambda seed: seed > 0,
+        "reason": lambda _: "<script>alert(1)</script>",
+    }
+    lewis("report", planted(tmp_path, lambda _, noise: noise, **columns))
+    index, requests, trouble = tmp_path / "report/index.html", [], []
+    with sync_playwright() as playwright:
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
+        page = playwright.chromium.launch(executable_path=chromium, args=offline).new_page()
+        page.on("request", lambda request: requests.append(request.url))
+        for event in ("pageerror", "console", "dialog"):
+            page.on(event, lambda what: trouble.append(str(what)))
+        page.goto(index.as_uri())
+        assert page.locator("#finding01 h3").inner_text() == f"recipe={MARKUP}"
+        assert page.locator("script, img[onerror]").count() == 0
+        widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
+    assert widths and min(widths) > 0 and trouble == []
+    assert [url for url in requests if not url.startswith("data:")] == [index.as_uri()]
+    table = (tmp_path / "report/tables/finding01-a-statistics.csv").read_text().splitlines()
+    assert next(csv.DictReader(table))["runs of"] == f"recipe={MARKUP}"
