@@ -6,7 +6,7 @@ from hydra.plugins.sweeper import Sweeper
 
 
 class LewisSweeper(Sweeper):
-    def setup(self, **context: Any) -> None:  # type: ignore[override]
+    def setup(self, **context: Any) -> None:
         self.context = context
 
     def sweep(self, arguments: list[str]) -> None:

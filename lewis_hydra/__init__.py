@@ -6,11 +6,12 @@ The names in `__all__` are the public Python API (docs/extending.md). Submodules
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lewis_hydra.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from lewis_hydra.api import Run, bosdis, load_results, load_run, posdis, topsim, train
     from lewis_hydra.errors import UserError
 
-__version__ = "0.1.0"
 __all__ = ["Run", "UserError", "bosdis", "load_results", "load_run", "posdis", "topsim", "train"]
 
 

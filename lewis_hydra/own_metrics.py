@@ -26,7 +26,7 @@ def measure(name: str, spec: user_code.Spec, language: Language, store: Store) -
         raise UserError(f"metric {name} raised {type(error).__name__}: {error}") from error
     if value is None:
         return None
-    if isinstance(value, str) or getattr(value, "ndim", 0) or not hasattr(value, "__float__"):
+    if not hasattr(value, "__float__") or getattr(value, "shape", ()) != ():
         raise UserError(f"metric {name} must return a number or None, not {type(value).__name__}")
     return float(value) if math.isfinite(value) else None
 

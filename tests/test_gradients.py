@@ -151,7 +151,7 @@ def test_the_loss_sums_log_probabilities_and_averages_entropies():
 
 
 def test_the_baseline_is_the_mean_of_earlier_batches_costs():
-    estimator = make_estimator(trainer_with({}).config.estimator, torch.device("cpu"))
+    estimator = make_estimator(trainer_with({}).config, torch.device("cpu"))
     advantages = []
     for cost in (3.0, 1.0, 8.0, 5.0):
         advantages.append(estimator.advantage(torch.tensor([cost])).item())

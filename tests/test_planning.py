@@ -111,14 +111,14 @@ def test_the_default_is_the_papers_recipe():
 
 def test_run_ids_are_pinned():
     """If this fails, users' stored runs would all be trained again."""
-    assert run_id(Config()) == "PIN1"
+    assert run_id(Config()) == "fcdabc85b74d"
     values = {
         "seed": 3,
         "game": {"i_val": 100},
         "channel": {"noise": 0.1},
         "training": {"batch_size": None},
     }
-    assert run_id(from_dict(values)) == "PIN2"
+    assert run_id(from_dict(values)) == "adb4dc800a68"
 
 
 def test_only_what_is_computed_names_a_run():

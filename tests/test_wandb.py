@@ -1,11 +1,13 @@
 """With the real client."""
 
 import json
+import shutil
 import signal
 
 import pytest
 
 from tests.support.commands import (
+    ROOT,
     SMALL,
     finish,
     folders,
@@ -26,13 +28,25 @@ RUN = [
     "metrics.every=20",
 ]
 SHORT = [*RUN, "training.max_steps=50"]
-LONG = [*RUN, "training.max_steps=4000", "training.eval_every=100", "wandb.mode=online"]
 
 
 @pytest.fixture
 def service():
     with serving() as service:
         yield service
+
+
+@pytest.fixture
+def under_way(service, outputs, tmp_path):
+    """An online run that crawls until the server has some of its history."""
+    shutil.copy(ROOT / "tests/support/agents.py", tmp_path)
+    (gate := tmp_path / "gate").touch()
+    words = [*RUN, "training.max_steps=400", "training.eval_every=2", "wandb.mode=online"]
+    words += ["+agent.receiver._target_=agents.Receiver", f"+agent.receiver.gate={gate}"]
+    process = start("launch", *words, f"outputs={outputs}", env=service.env, cwd=tmp_path)
+    wait_until(lambda: any(run.lines for run in list(service.runs.values())))
+    yield process, words, gate
+    process.kill()
 
 
 def logged(rows):
@@ -109,32 +123,29 @@ def test_online_logging_and_a_dashboard_of_what_it_logs(outputs, service):
     assert "setting" in run.config
 
 
-def test_a_resumed_run_is_the_same_wandb_run(outputs, service):
-    env = service.env | {"WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.2"}
-    process = start("launch", *LONG, f"outputs={outputs}", env=env)
-    wait_until(lambda: any(run.lines for run in list(service.runs.values())))
+def test_a_resumed_run_is_the_same_wandb_run(outputs, service, under_way):
+    process, words, gate = under_way
     process.send_signal(signal.SIGINT)
     finish(process, code=130)
+    gate.unlink()
     # As after a kill, the server is ahead of the checkpoint, and those steps are trained again.
-    (folders(outputs)[0] / "checkpoint.safetensors").unlink()
-    launch(outputs, *LONG, env=env)
+    (folder,) = folders(outputs)
+    (folder / "checkpoint.safetensors").unlink()
+    launch(outputs, *words, env=service.env, cwd=gate.parent)
     (run,) = service.runs.values()
-    assert [row["step"] for row in run.history] == list(range(100, 4001, 100))
-    assert [row["loss"] for row in run.history] == [
-        row["loss"] for row in history(folders(outputs)[0])
-    ]
+    assert [row["step"] for row in run.history] == list(range(2, 401, 2))
+    assert [row["loss"] for row in run.history] == [row["loss"] for row in history(folder)]
 
 
-def test_a_server_that_dies_costs_no_run(outputs, service):
-    env = service.env | {"WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.2"}
-    process = start("launch", *LONG, "wandb.timeout_seconds=4", f"outputs={outputs}", env=env)
-    wait_until(lambda: any(run.lines for run in list(service.runs.values())))
+def test_a_server_that_dies_costs_no_run(outputs, service, under_way):
+    process, _, gate = under_way
     service.dead = True
+    gate.unlink()
     assert "lewis-hydra sync" in finish(process).stderr
     assert results(outputs)[0]["status"] == "done"
-    assert "did not take run" in lewis("sync", outputs, env=env, code=2).stderr
+    assert "did not take run" in lewis("sync", outputs, env=service.env, code=2).stderr
     service.dead = False
-    lewis("sync", outputs, env=env)
+    lewis("sync", outputs, env=service.env)
     (run,) = service.runs.values()
     assert logged(run.history) == stored(folders(outputs)[0])
 

@@ -1,5 +1,6 @@
 # @package _global_
 # The same game with small agents and a low-variance gradient: see docs/performance.md.
+# A null batch size or entropy weight follows the setting.
 recipe: fast
 agent:
   hidden: 48
@@ -8,8 +9,8 @@ agent:
 estimator:
   baseline: leave_one_out
   messages_per_input: 4
-  entropy_weight: 0.2
-  cost_margin: 1.0
+  entropy_weight: null
+  cost_margin: 3.0
 optimizer:
   name: adamw
   lr: 0.02
@@ -19,9 +20,9 @@ optimizer:
 training:
   batch_size: null
   order: random
-  revisit: 0.25
+  revisit: 0.125
   eval_every: 100
   stop_acc: 0.999
-  patience: 2000
+  patience: 2500
   max_epochs: null
-  max_steps: 20000
+  max_steps: 15000

@@ -56,7 +56,7 @@ def multirun(
     config: DictConfig,
 ) -> None:
     runs = expand(hydra_context.config_loader, config, arguments)
-    context = {"hydra_context": hydra_context, "task_function": task_function}
+    context: dict[str, Any] = {"hydra_context": hydra_context, "task_function": task_function}
     _launch(runs, config, config.hydra, partial(stock.launch, config=config, **context))
 
 

@@ -5,9 +5,9 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from lewis_hydra import __version__
 from lewis_hydra.cli.terminal import friendly_exit
 from lewis_hydra.tables import FORMATS
+from lewis_hydra.version import __version__
 
 
 def main() -> None:

@@ -25,7 +25,9 @@ def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
 
 def run_id(config: Config) -> str:
     identity = science(config, keep_neutral=False)
-    identity["training"]["batch_size"] = config.batch_size  # the number, even if it was left open
+    # The numbers count, even where they were left open.
+    identity["training"]["batch_size"] = config.batch_size
+    identity["estimator"]["entropy_weight"] = config.entropy_weight
     text = json.dumps(_normalised(identity), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:ID_LENGTH]
 

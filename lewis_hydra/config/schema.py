@@ -84,7 +84,7 @@ class EstimatorConfig:
     name: str = "reinforce"
     baseline: str = "running_mean"
     messages_per_input: int = 1
-    entropy_weight: float = 0.5
+    entropy_weight: float | None = 0.5
     cost_margin: float | None = optional(None)
     temperature: float = optional(1.0)
     final_temperature: float = optional(1.0)
@@ -154,10 +154,21 @@ class Config:
 
     @property
     def batch_size(self) -> int:
-        """Inputs per step. Left open, it grows with the square root of the training set."""
+        """Inputs per step. Left open, it grows slowly with the training set."""
         if self.training.batch_size is not None:
             return self.training.batch_size
-        return min(512, max(32, 16 * round(self.game.n_train**0.5 / 6)))
+        return max(32, 16 * round(self.game.n_train**0.3 / 2))
+
+    @property
+    def entropy_weight(self) -> float:
+        """Left open, it is 0.4, or less where a symbol must tell more than one attribute.
+
+        The cost is a mean over attributes and the entropy a mean over positions, so beyond
+        c_len / i_att a random symbol would pay better than an informative one.
+        """
+        if self.estimator.entropy_weight is not None:
+            return self.estimator.entropy_weight
+        return round(0.4 * min(1, self.channel.c_len / self.game.i_att), 4)
 
     @property
     def steps_per_epoch(self) -> int:

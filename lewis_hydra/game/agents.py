@@ -71,7 +71,7 @@ class Receiver(nn.Module):
         for symbol in message.unbind(dim=1):
             hidden = self.cells(symbol @ self.embedding, states)
         logits: Tensor = self.head(hidden)
-        return logits.unflatten(1, self.shape)
+        return logits.view(-1, *self.shape)
 
 
 class FeedForwardReceiver(nn.Sequential):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lewis_hydra.config.schema import EstimatorConfig
+from lewis_hydra.config import Config
 from lewis_hydra.game.agents import one_hot
 
 
@@ -21,8 +21,8 @@ class Outcome(NamedTuple):
 class Estimator:
     """What the estimators share. State lives in tensors, so that a CUDA graph can update it."""
 
-    def __init__(self, config: EstimatorConfig, device: torch.device) -> None:
-        self.config = config
+    def __init__(self, config: Config, device: torch.device) -> None:
+        self.config, self.entropy_weight = config.estimator, config.entropy_weight
         self.state: dict[str, Tensor] = {}
 
     def schedule(self, step: int) -> None:
@@ -41,12 +41,12 @@ class Estimator:
 
     def loss(self, outcome: Outcome, weight: Tensor) -> Tensor:
         reinforce = self.advantage(outcome.cost.detach()) * outcome.log_prob
-        bonus = self.config.entropy_weight * outcome.entropy
+        bonus = self.entropy_weight * outcome.entropy
         return (weight * (outcome.cost + reinforce - bonus)).sum()
 
 
 class Reinforce(Estimator):
-    """The score-function estimator (Williams, 1992)."""
+    """The score-function estimator."""
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
         # Inverting the distribution function lets every path draw from the same numbers.
@@ -57,7 +57,7 @@ class Reinforce(Estimator):
 class RunningMeanReinforce(Reinforce):
     """The paper's baseline: the mean of all earlier batches' mean costs."""
 
-    def __init__(self, config: EstimatorConfig, device: torch.device) -> None:
+    def __init__(self, config: Config, device: torch.device) -> None:
         super().__init__(config, device)
         self.baseline = torch.zeros((), dtype=torch.float64, device=device)
         self.batches = torch.zeros_like(self.baseline)
@@ -86,9 +86,9 @@ class LeaveOneOutReinforce(Reinforce):
 class StraightThroughGumbel(Estimator):
     """A discrete symbol forwards, the gradient of its relaxation backwards (Jang et al., 2017)."""
 
-    def __init__(self, config: EstimatorConfig, device: torch.device) -> None:
+    def __init__(self, config: Config, device: torch.device) -> None:
         super().__init__(config, device)
-        self.temperature = torch.tensor(config.temperature, device=device)
+        self.temperature = torch.tensor(self.config.temperature, device=device)
 
     def schedule(self, step: int) -> None:
         first, last = self.config.temperature, self.config.final_temperature
@@ -100,9 +100,9 @@ class StraightThroughGumbel(Estimator):
         return one_hot(soft.argmax(dim=1), soft.shape[1]) + (soft - soft.detach())
 
 
-def make_estimator(config: EstimatorConfig, device: torch.device) -> Estimator:
-    if config.name == "gumbel":
+def make_estimator(config: Config, device: torch.device) -> Estimator:
+    if config.estimator.name == "gumbel":
         return StraightThroughGumbel(config, device)
-    if config.baseline == "leave_one_out":
+    if config.estimator.baseline == "leave_one_out":
         return LeaveOneOutReinforce(config, device)
     return RunningMeanReinforce(config, device)

@@ -53,7 +53,7 @@ def capture(step: Callable[[], None], device: torch.device) -> Callable[[], None
     if device.type != "cuda":
         return None
     random_state = torch.cuda.get_rng_state(device)
-    main, side = torch.cuda.current_stream(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
     try:
         # Libraries allocate and tune on first use, which must not be recorded.
         side.wait_stream(main)

@@ -58,7 +58,7 @@ class Trainer:
         torch.manual_seed(config.seed)
         self.agents = nn.ModuleDict({"sender": make_sender(), "receiver": make_receiver()})
         self.agents.to(device)
-        self.estimator = make_estimator(config.estimator, device)
+        self.estimator = make_estimator(config, device)
         self.optimizer = Optimizer(config.optimizer, self.agents.parameters())
         self.batches = Batches(config, self.train_inputs)
         # Evaluation goes in pieces about the size of a batch, which is known to fit in memory.

@@ -1,4 +1,4 @@
-"""Topographic similarity (Brighton and Kirby, 2006), exact in bounded memory.
+"""Topographic similarity as Chaabouni et al. (2020) compute it, exact in bounded memory.
 
 Both distances take few values, so pairs are counted into a small joint table, block by block,
 and Spearman's correlation with averaged ties is computed from that table.
@@ -36,16 +36,15 @@ def _count_pairs(language: Language) -> Codes:
     words = ["".join(map(chr, row)).rstrip(pad) for row in codes.reshape(n, -1).tolist()]
     columns = np.ascontiguousarray(language.inputs.T, dtype=np.int32)
     table = np.zeros((attributes + 1) * distances, dtype=np.int64)
+    narrow = np.min_scalar_type(len(table))  # memory traffic is the cost
     for start in range(0, n, _BLOCK):
         block = slice(start, start + _BLOCK)
-        cells = cdist(words[block], words[start:], scorer=Levenshtein.distance, dtype=np.int32)
-        differing = np.zeros(cells.shape, dtype=np.min_scalar_type(attributes))
+        cells = cdist(words[block], words[start:], scorer=Levenshtein.distance, dtype=narrow.type)
         for column in columns:
-            differing += column[block, None] != column[start:]
-        cells += differing * np.int32(distances)
-        inside, beyond = cells[:, : len(cells)], cells[:, len(cells) :]
-        for part in (inside[np.triu_indices(len(cells), k=1)], beyond.ravel()):
-            table += np.bincount(part, minlength=len(table))
+            cells += (column[block, None] != column[start:]) * narrow.type(distances)
+        table += np.bincount(cells.ravel(), minlength=len(table))
+        # Within the block, each row has met itself, and each pair has met twice.
+        table -= np.bincount(cells[np.tril_indices(len(cells))], minlength=len(table))
     return table.reshape(attributes + 1, distances)
 
 

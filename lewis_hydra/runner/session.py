@@ -101,7 +101,7 @@ class Session:
     def _finish(self) -> None:
         trainer, folder = self.trainer, self.folder
         language = language_of(trainer, trainer.train_inputs)
-        result = summarise(trainer, language, self.history) | score(language) | {"extra": {}}
+        result: Json = summarise(trainer, language, self.history) | score(language) | {"extra": {}}
         result |= {"train_seconds": round(self.seconds, 3), "precision": self.hardware.precision}
         add_metrics(result, self.config.metrics.extra, language, self.store)
         self.history[-1] |= {name: result[name] for name in METRICS}
@@ -117,9 +117,8 @@ class Session:
     def _provenance(self) -> Json:
         hardware = self.hardware
         used = {"device": hardware.name, "precision": hardware.precision, "path": hardware.path}
-        return (
-            self.folder.frozen()["source"] | library_versions() | used | {"threads": self.threads}
-        )
+        source: Json = self.folder.frozen()["source"]
+        return source | library_versions() | used | {"threads": self.threads}
 
 
 def _arrays(tensors: dict[str, Tensor]) -> dict[str, NDArray[Any]]:

@@ -6,10 +6,10 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-import lewis_hydra
 from lewis_hydra.store.files import Json
+from lewis_hydra.version import __version__
 
-PACKAGE = Path(lewis_hydra.__file__).parent
+PACKAGE = Path(__file__).parents[1]
 
 
 @cache
@@ -23,7 +23,7 @@ def source_version() -> Json:
             commit = done.stdout.strip()
         except (OSError, subprocess.CalledProcessError):
             pass
-    return {"lewis_hydra": lewis_hydra.__version__, "commit": commit}
+    return {"lewis_hydra": __version__, "commit": commit}
 
 
 @cache

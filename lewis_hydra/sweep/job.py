@@ -51,8 +51,9 @@ class Job:
 
     def work(self) -> list[str]:
         """Returns the ids of the runs that failed or were cut short."""
-        logging.basicConfig(format="%(asctime)s %(message)s")
-        log.setLevel(logging.INFO)
+        package_log = logging.getLogger("lewis_hydra")
+        package_log.addHandler(logging.StreamHandler())
+        package_log.setLevel(logging.INFO)
         environment, owner = submitit.JobEnvironment(), self.owner
         if environment.global_rank > 0:
             return []

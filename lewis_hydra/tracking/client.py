@@ -3,7 +3,7 @@
 import csv
 import os
 import secrets
-from dataclasses import asdict
+from dataclasses import replace
 from itertools import islice
 from types import ModuleType
 from typing import Any
@@ -117,10 +117,13 @@ class Upload:
     def finish(self, *, failed: bool = False) -> None:
         self.send_history()
         result = self.folder.result()
-        if result is not None:
-            scalars = {k: v for k, v in result.items() if isinstance(v, int | float | str)}
-            self.run.summary.update(scalars | result["extra"] | {"language": self._language()})
-        self.run.finish(exit_code=int(failed))
+        try:
+            if result is not None:
+                scalars = {k: v for k, v in result.items() if isinstance(v, int | float | str)}
+                self.run.summary.update(scalars | result["extra"])
+                self.run.summary["language"] = self._language()
+        finally:  # the history goes out even if the table is refused
+            self.run.finish(exit_code=int(failed))
         if result is not None and self.options.mode == "online":
             record = _record(self.folder)
             record["complete"].append(_destination(self.options))
@@ -129,12 +132,12 @@ class Upload:
     def _language(self) -> Any:
         with self.folder.language_file().open(newline="") as file:
             header, *rows = islice(csv.reader(file), TABLE_ROWS + 1)
-        # Without `optional`, the client infers and checks the type of every cell.
-        table = self.wandb.Table(columns=header, dtype=object, allow_mixed_types=True)
+        # Passed to the constructor, every cell would be type-checked, which takes seconds.
+        table = self.wandb.Table(columns=header, data=[[*map(int, rows[0][:-1]), rows[0][-1]]])
         table.data = [[*map(int, row[:-1]), row[-1]] for row in rows]
         return table
 
 
 def online(options: WandbConfig, **changes: Any) -> WandbConfig:
     given = {key: value for key, value in changes.items() if value is not None}
-    return WandbConfig(**asdict(options) | given | {"mode": "online"})
+    return replace(options, mode="online", **given)

@@ -59,6 +59,11 @@ class Service(ThreadingHTTPServer):
         if operation == "CreateRunFiles":
             files = [{"name": n, "uploadUrl": f"{self.url}/put/{n}"} for n in given["files"]]
             return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
+        if operation == "ArtifactType":
+            return {"project": None}
+        if operation == "CreateArtifact":  # a table is one too; COMMITTED means known already
+            artifact = {"id": "1", "state": "COMMITTED", "artifactSequence": {}}
+            return {"createArtifact": {"artifact": artifact}}
         if operation == "UpsertView2":
             self.views.append(given)
             return {"upsertView": {"view": {"id": "1", "name": given["name"]}, "inserted": True}}

@@ -68,7 +68,7 @@ class TreeSender:
         d_values = products.multiply(d_folded, bottom.w_hh.value)
         kernels.sum_rows_backward(bottom.d_output, self.roots, d_values)
         self.w_in.add(d_values.T)
-        self.b_in.add(column_sums(d_values) / self.roots.shape[1])
+        self.b_in.add(column_sums(d_values) / np.float32(self.roots.shape[1]))
 
     def _plant(self, active: Indices, products: Products) -> Indices:
         """Give the tree a root for each distinct input, and return each row's."""

@@ -1,6 +1,7 @@
 """Numba's settings for our kernels, and the elementary functions that it can vectorise."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import numba
@@ -25,8 +26,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.njit(cache=True, **_OPTIONS)(function))
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+def inlined(function: Callable[..., Any], **more: str) -> Callable[..., Any]:
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True} | more
     return cast(Callable[..., Any], numba.njit(**options)(function))
 
 
@@ -43,7 +44,7 @@ def _use_wide_vectors(_typing: Any) -> Any:
 use_wide_vectors: Callable[[], None] = intrinsic(_use_wide_vectors)
 
 
-@numba.njit(inline="always", **_OPTIONS)  # LLVM would leave a call around this loop
+@partial(inlined, inline="always")  # by Numba itself: LLVM would leave a call around this loop
 def add(total: Floats, term: Floats) -> None:
     for j in range(len(term)):
         total[j] += term[j]

@@ -48,7 +48,7 @@ class SharedPrefixGame:
 
         if isinstance(self.sender, TreeSender):
             d_log_prob = weight * estimator.advantage(outcome.cost).numpy()
-            d_entropy = weight * (-estimator.config.entropy_weight / c_len)
+            d_entropy = weight * (-estimator.entropy_weight / c_len)
             self.sender.backward(np.array([d_log_prob, d_entropy]))
         return estimator.loss(outcome, batch.weight), outcome
 
