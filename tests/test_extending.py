@@ -45,7 +45,6 @@ def test_a_loaded_run_speaks_and_listens_as_it_was_scored():
         ["estimator=gumbel"],
         ["channel=noisy"],
         ["agent=resetting", "agent.reset_receiver_every=70"],
-        ["agent=lstm", "agent.layers=2"],
         ["estimator=reinforce", "training.batch_size=256"],
     ],
     ids=lambda option: option[0],

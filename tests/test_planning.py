@@ -56,6 +56,7 @@ def test_table3_is_the_listed_settings_with_ten_seeds(planned):
         ("experiment=table3 game.i_val=100 seed=range(3) agent.hidden=8,16", "72 runs"),
         ("experiment=density,threshold seed=0", "11 runs"),
         ("game.i_val=4,10,100 channel.c_voc=5,10,50,100 seed=range(10)", "120 runs: 120 new"),
+        ("seed=range(9) hydra/launcher=slurm hydra.launcher.runs_per_job=2", "in 5 SLURM jobs"),
         ("optimizer.lr=1e-3,0.001", "1 run (1 duplicate dropped)"),
         ("agent=glob(*) optimizer=adam,sgd", "10 runs"),
         ("channel.c_voc=2,3", "1 new, 0 done, 1 skipped"),

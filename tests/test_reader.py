@@ -188,6 +188,11 @@ def test_ambiguous_and_broken_files_name_the_cause(tmp_path, content, cause):
         read_language(saved(tmp_path, content), ReadOptions())
 
 
+def test_values_that_look_like_slips_are_kept_apart_with_a_warning(tmp_path, caplog):
+    check(saved(tmp_path, "x,message\nred,a A\nRed.,a a\n"), [["red"], ["Red."]], ["aA", "aa"])
+    assert "'red' and 'Red.' count as different" in caplog.text and "'A'" not in caplog.text
+
+
 def test_oversized_and_executable_files_are_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(101 * 10**6)

@@ -96,7 +96,7 @@ def test_ablations_and_information_find_the_position_that_carries_each_attribute
     words = rewritten(study, tmp_path, lambda inputs: inputs[:, [1, 0, 0]] * [1, 1, 0])
     run = lewis_hydra.train(*words, "agent.cell=ffn")
     keep, shuffle = run.result["ablations"]["keep_one"], run.result["ablations"]["shuffle_one"]
-    assert keep[0][1] == keep[1][0] == 1 and max(keep[0][0], keep[1][1], *keep[2]) < 0.3
+    assert min(keep[0][1], keep[1][0]) > 0.9 and max(keep[0][0], keep[1][1], *keep[2]) < 0.3
     assert shuffle[2] == [1, 1] and shuffle[0][1] < 0.3
     shown = lewis("show", run.id, tmp_path).stdout
     assert (

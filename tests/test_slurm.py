@@ -77,7 +77,8 @@ def test_more_runs_than_the_array_limit_from_two_launches_at_once(cluster, outpu
 def test_the_stock_launcher_shares_the_store(cluster, outputs):
     words = ["-m", *TINY, "seed=range(6)"]
     stock = ["hydra/launcher=submitit_slurm", "hydra.launcher.gpus_per_node=1"]
-    assert "6 done" in launch(outputs, *words, *stock).stderr
+    with slurm.running_cluster() as at_default_limits:
+        assert "6 done" in launch(outputs, *words, *stock, env=at_default_limits.env).stderr
     assert "0 new, 6 done" in launch(outputs, *words, "hydra/launcher=slurm").stderr
 
 

@@ -6,6 +6,7 @@ import torch
 
 from lewis_hydra.errors import UserError
 from lewis_hydra.game import static
+from lewis_hydra.game.agents import Sender
 from lewis_hydra.game.hardware import choose_hardware
 from lewis_hydra.game.optimizer import Optimizer
 from lewis_hydra.game.stopping import Progress
@@ -76,6 +77,18 @@ def test_a_captured_step_learns_without_waiting_for_the_host(precision):
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.learn.replay is not None
     assert advance(trainer, 1000)[-1].train_acc > 0.7
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_an_agent_that_cannot_be_captured_trains_eagerly(caplog):
+    class Peeking(Sender):
+        def forward(self, inputs, say):
+            inputs.sum().item()
+            super().forward(inputs, say)
+
+    trainer = trainer_with({"device": "cuda"}, Peeking)
+    assert advance(trainer, 30) and "run eagerly" in caplog.text
 
 
 @pytest.mark.parametrize("keys", [*VARIANTS, {"training.path": "static"}])

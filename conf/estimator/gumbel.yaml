@@ -1,6 +1,6 @@
 # Straight-through Gumbel-softmax. The temperature falls geometrically, then stays.
 name: gumbel
-entropy_weight: 0.0
+entropy_weight: 0.1
 temperature: 2.0
 final_temperature: 1.0
 anneal_steps: 2000

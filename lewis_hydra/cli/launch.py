@@ -85,6 +85,9 @@ def _launch(
         slots = make_slots(workers, len(plan.to_run), {run.config.device for run in plan.to_run})
         dispatch.print_estimate(plan, slots, emit)
     if config.dry_run:
+        if on_slurm and plan.to_run:
+            packs = cluster.make_packs(plan.to_run, options, workers, options["max_jobs"])
+            emit(f"in {plural(len(packs), 'SLURM job')}")
         return
 
     if any(run.config.wandb.mode == "online" for run in plan.to_run):

@@ -92,7 +92,8 @@ def computing(hardware: Hardware, threads: int) -> Iterator[None]:
     torch.set_num_threads(1 if in_numpy else threads)
     torch.set_flush_denormal(True)  # Adam's moments decay into denormal numbers, which are slow
     try:
-        with threadpool_limits(threads if in_numpy else 1, user_api="blas"):
+        current_gpu = torch.cuda.device(hardware.device if hardware.device.type == "cuda" else -1)
+        with threadpool_limits(threads if in_numpy else 1, user_api="blas"), current_gpu:
             yield
     finally:
         torch.set_flush_denormal(False)

@@ -63,6 +63,11 @@ def capture(step: Callable[[], None], device: torch.device) -> Callable[[], None
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):
             step()
+    except RuntimeError:
+        # Until some capture ends well, CUDA's generator believes that it is being recorded.
+        with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=side):
+            torch.zeros(1, device=device)
+        raise
     finally:
         torch.cuda.set_stream(main)  # a failed capture can leave the side stream current
         main.wait_stream(side)

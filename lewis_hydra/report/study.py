@@ -14,7 +14,7 @@ from lewis_hydra.language.reader.delimited import decode
 from lewis_hydra.store import RunFolder
 from lewis_hydra.store.claims import STATES
 from lewis_hydra.store.files import Json
-from lewis_hydra.store.results import COLUMNS, METRICS, SETTING, all_columns
+from lewis_hydra.store.results import COLUMNS, METRICS, SETTING, varying_keys
 from lewis_hydra.store.summary import group_by
 
 MAX_CSV_MB = 100
@@ -51,15 +51,13 @@ class Cohort:
 
 def cohorts(rows: list[Json], axes: Sequence[str] = ()) -> list[Cohort]:
     """Largest first. The setting is always an axis. A name says what sets its cohort apart."""
-    keys = [key for key in all_columns(rows) if "." in key and key not in axes]
-    groups = sorted(group_by(rows, ["recipe", *keys]), key=lambda group: -len(group[1]))
-    named = []
-    for shared, members in groups:
-        rivals = [other for other, _ in groups if other["recipe"] == shared["recipe"]]
-        apart = [key for key in keys if any(other[key] != shared[key] for other in rivals)]
-        words = (f"{key}={_word(shared[key])}" for key in ("recipe", *apart))
-        named.append(Cohort(", ".join(words), members))
-    return named
+    found = []
+    for _, of_recipe in group_by(rows, ["recipe"]):
+        apart = [key for key in varying_keys(of_recipe, within=()) if key not in axes]
+        for shared, members in group_by(of_recipe, ["recipe", *apart]):
+            name = ", ".join(f"{key}={_word(value)}" for key, value in shared.items())
+            found.append(Cohort(name, members))
+    return sorted(found, key=lambda cohort: -len(cohort.rows))
 
 
 def tally(rows: list[Json]) -> Json:

@@ -1,7 +1,7 @@
 """The store as one row per run."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from lewis_hydra.config import flatten, science
 from lewis_hydra.errors import UserError
@@ -28,6 +28,7 @@ COLUMNS = (
     "precision",
     "reason",
 )
+_AGENTS = ("agent.sender", "agent.receiver")
 EXTRA = "metric_"  # begins the column of a user's metric
 
 
@@ -56,7 +57,10 @@ def result_row(folder: RunFolder, census: Census) -> Json:
         row |= {EXTRA + name: value for name, value in result.get("extra", {}).items()}
     row |= {"run_id": folder.run_id, "recipe": config.recipe, "n_inputs": config.game.n_inputs}
     row |= {"learner": config.parent is not None, "batch_size": config.batch_size}
-    return row | {column_name(key): value for key, value in flatten(science(config)).items()}
+    row |= {column_name(key): value for key, value in flatten(science(config)).items()}
+    for agent in _AGENTS:
+        row[agent] = row.pop(f"{agent}._target_", "built-in")
+    return row
 
 
 def column_name(key: str) -> str:
@@ -69,19 +73,22 @@ def all_columns(rows: Iterable[Json]) -> list[str]:
     return list(dict.fromkeys([*COLUMNS, *(column for row in rows for column in row)]))
 
 
-def varying_keys(rows: list[Json]) -> list[str]:
-    """Config keys, beyond the main columns, that tell apart runs of one recipe and setting."""
+def varying_keys(
+    rows: list[Json], within: Sequence[str] = ("recipe", "learner", *SETTING)
+) -> list[str]:
+    """Config keys, beyond the main columns, that tell apart runs which agree on `within`."""
     groups: dict[tuple[object, ...], list[Json]] = {}
     for row in rows:
-        groups.setdefault(tuple(row[key] for key in ("recipe", "learner", *SETTING)), []).append(
-            row
-        )
+        groups.setdefault(tuple(row[key] for key in within), []).append(row)
+
+    def varies(key: str, group: list[Json]) -> bool:
+        # A class's arguments and source matter only between runs of that class.
+        agent = next((agent for agent in _AGENTS if key.startswith(f"{agent}.")), "")
+        pairs = {(row.get(agent), repr(row.get(key))) for row in group}
+        return len(pairs) > len({target for target, _ in pairs})
+
     keys = [key for key in all_columns(rows) if "." in key]
-    return [
-        key
-        for key in keys
-        if any(len({repr(row.get(key)) for row in group}) > 1 for group in groups.values())
-    ]
+    return [key for key in keys if any(varies(key, group) for group in groups.values())]
 
 
 def matching(rows: list[Json], wanted: Mapping[str, list[object]]) -> list[Json]:

@@ -100,7 +100,8 @@ def submit(plan: Plan, options: Options, workers: int | None) -> Iterator[tuple[
             reason = str(error).strip()
             raise UserError(f"sbatch refused: {reason}\nLaunch again to submit the rest.") from None
         for job, queued in zip(jobs, accepted, strict=True):
-            job.owner.announce(queued.job_id, str(queued.paths.stderr))
+            log_file = queued.paths.stdout if options["stderr_to_stdout"] else queued.paths.stderr
+            job.owner.announce(queued.job_id, str(log_file))
         yield accepted[0].job_id.partition("_")[0], len(jobs), sum(jobs.values())
 
 
@@ -117,7 +118,9 @@ def own_jobs(store: Store) -> list[str]:
     # With a submitit_folder of the user's own, only the owners' records tie a job to the store.
     records = filter(None, map(read_json, store.owners.glob("*.json")))
     recorded = {r["slurm_job"] for r in records if r["store"] == str(store.root)}
-    inside = {job for job, script in queue.items() if Path(script).is_relative_to(store.root)}
+    inside = {
+        job for job, script in queue.items() if Path(script).resolve().is_relative_to(store.root)
+    }
     return [job for job in queue if job in recorded or job in inside]
 
 

@@ -58,7 +58,7 @@ class Job:
         if environment.global_rank > 0:
             return []
         on_slurm = environment.cluster == "slurm"
-        owner.announce(environment.job_id if on_slurm else None, str(environment.paths.stderr))
+        owner.announce(environment.job_id if on_slurm else None, str(_log_file(environment.paths)))
         record = read_json(self.path)
         if record is None:
             raise UserError(f"{self.path} is missing or damaged")
@@ -88,6 +88,10 @@ class Job:
                 os.getpid(), signal.SIGUSR2
             )  # submitit's handler is back: it requeues and exits
         return list(ours)
+
+
+def _log_file(paths: Any) -> Path:
+    return Path(paths.stderr if paths.stderr.exists() else paths.stdout)  # they may be merged
 
 
 def _progress(folders: list[RunFolder]) -> tuple[int, int]:

@@ -1,6 +1,8 @@
 """From a file to a language, with an account of how it was read."""
 
+import logging
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from lewis_hydra.errors import UserError
@@ -16,8 +18,16 @@ from lewis_hydra.language.reader.options import (
     MAX_VOCABULARY,
     ReadOptions,
 )
-from lewis_hydra.language.reader.symbols import canonical, looks_like_lists, scalars, split_column
+from lewis_hydra.language.reader.symbols import (
+    canonical,
+    looks_like_lists,
+    near_twins,
+    scalars,
+    split_column,
+)
 from lewis_hydra.language.reader.table import Table
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,9 @@ def read_language(path: Path, options: ReadOptions) -> Reading:
         raise UserError(f"{path}: {error}") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
+    for values in (*zip(*inputs, strict=True), chain.from_iterable(messages)):
+        if twins := near_twins(values):
+            log.warning("%s: %r and %r count as different; is one a slip?", path, *twins)
     used = {*roles.attributes, *roles.message}
     account: dict[str, object] = {
         "format": table.kind,

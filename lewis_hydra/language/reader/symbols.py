@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, time
 from functools import lru_cache
 
@@ -44,6 +44,16 @@ def scalars(cells: list[object], place: Place) -> list[str]:
     if all(re.fullmatch(r"-?\d+\.0", text) for text in distinct):
         return [text.removesuffix(".0") for text in texts]
     return texts
+
+
+def near_twins(values: Iterable[str]) -> tuple[str, str] | None:
+    """Two words that differ only in case, width or a full stop. Lone letters may well do so."""
+    seen: dict[str, str] = {}
+    for value in dict.fromkeys(values):
+        folded = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+        if not (len(folded) == 1 and folded.isalpha()) and seen.setdefault(folded, value) != value:
+            return seen[folded], value
+    return None
 
 
 def looks_like_lists(cells: list[object]) -> bool:
