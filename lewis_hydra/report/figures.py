@@ -4,9 +4,11 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from lewis_hydra.report.statistics import Estimate
 from lewis_hydra.tables import printable
@@ -50,6 +52,15 @@ def name_axes(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y))
     if y in LABELS:
         axes.set_ylim(-0.04, 1.04)
+
+
+def logarithmic_x(axes: Axes) -> None:
+    """Call after plotting. Matplotlib's own labels overlap on a short range."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def dots(
@@ -98,9 +109,10 @@ def means(
 
 def legend_below(figure: Figure, columns: int) -> None:
     entries = {
-        label: handle
+        str(line.get_label()): line
         for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        for line in axes.lines
+        if np.size(line.get_xydata()) and not str(line.get_label()).startswith("_")
     }
     if entries:
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean, mode
 
-from lewis_hydra.report.figures import COLOURS, legend_below, name_axes, new_figure
+from lewis_hydra.report.figures import COLOURS, legend_below, logarithmic_x, name_axes, new_figure
 from lewis_hydra.report.parts import Block, Plot, values
 from lewis_hydra.report.study import Cohort, Study, cohorts, setting_name, tally
 from lewis_hydra.store.files import Json
@@ -69,7 +69,7 @@ def curves(study: Study) -> Iterator[Block]:
                         label=setting_name(run),
                     )
         for axes, key in zip(panels, ("train_acc", "test_acc"), strict=True):
-            axes.set_xscale("log")
+            logarithmic_x(axes)
             name_axes(axes, "step", key)
         legend_below(figure, columns=4)
         caption = (

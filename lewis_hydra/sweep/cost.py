@@ -3,7 +3,7 @@
 from lewis_hydra.config import Config
 
 # The CPU figures are those of the machine in docs/performance.md. The GPU's are guesses.
-_CPU_FLOPS, _CPU_SECONDS_PER_SYMBOL = 45e9, 4e-4
+_CPU_FLOPS, _CPU_SECONDS_PER_SYMBOL, _CPU_SECONDS_PER_UNIT = 65e9, 5e-4, 2e-8
 _GPU_FLOPS, _GPU_SECONDS_PER_SYMBOL = 30e12, 1e-4
 _SECONDS_PER_RUN = 0.5
 _TYPICAL_STEPS = 5500  # to convergence on 10,000 inputs, in the published runs
@@ -24,4 +24,6 @@ def expected_seconds(config: Config, *, gpu: bool = False) -> float:
         step = flops / _GPU_FLOPS + c_len * _GPU_SECONDS_PER_SYMBOL
     else:  # shared prefixes save at least half
         step = flops / 2 / _CPU_FLOPS + (c_len + 2) * _CPU_SECONDS_PER_SYMBOL
+        units = agent.hidden * agent.layers + config.channel.c_voc  # gates and softmax
+        step += rows * c_len * units * _CPU_SECONDS_PER_UNIT
     return _SECONDS_PER_RUN + step * expected_steps(config)

@@ -33,7 +33,7 @@ def against_generalization(study: Study) -> Iterator[Block]:
         for axes, metric in zip(panels, METRICS, strict=True):
             x, y = ([d for group in groups[metric] for d in _centred(group[i])] for i in (0, 1))
             dots(axes, x, y)
-            name_axes(axes, f"{metric} - setting's mean", "test accuracy - setting's mean")
+            name_axes(axes, f"{metric}, centred", "test accuracy, centred")
             for runs, group in zip(settings, groups[metric], strict=True):
                 if (estimate := statistics.spearman(*group)).value is not None:
                     each.append(Claim(f"{setting_name(runs[0])}: {metric}", estimate, "none"))
@@ -41,7 +41,7 @@ def against_generalization(study: Study) -> Iterator[Block]:
         caption = "Spearman correlations within settings of three or more converged runs, averaged."
         yield Block(
             cohort,
-            [Plot("within-settings", "A mark per converged run.", figure)],
+            [Plot("within-settings", "Converged runs, relative to their setting's mean.", figure)],
             [claims_table(claims, caption), claims_table(each, "Each setting's ρ.", "settings")],
         )
 

@@ -3,7 +3,15 @@
 from collections.abc import Iterator
 
 from lewis_hydra.report import statistics
-from lewis_hydra.report.figures import dots, legend_below, literal, means, name_axes, new_figure
+from lewis_hydra.report.figures import (
+    dots,
+    legend_below,
+    literal,
+    logarithmic_x,
+    means,
+    name_axes,
+    new_figure,
+)
 from lewis_hydra.report.parts import (
     Block,
     Claim,
@@ -48,7 +56,7 @@ def input_size(study: Study) -> Iterator[Block]:
         for series, i_att in enumerate(sorted({row["i_att"] for row in rows})):
             own = [(keys["n_inputs"], _accuracy(r)) for keys, r in spaces if keys["i_att"] == i_att]
             means(axes, [x for x, _ in own], [y for _, y in own], series, f"{i_att} attributes")
-        axes.set_xscale("log")
+        logarithmic_x(axes)
         name_axes(axes, "size of the input space, |I|", "test_acc")
         legend_below(figure, columns=3)
         claim = Claim("ρ(|I|, test accuracy)", statistics.spearman(sizes, accuracies), "positive")
