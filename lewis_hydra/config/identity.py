@@ -2,11 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from typing import Any
 
-from lewis_hydra.config.schema import Config
+from lewis_hydra.config.schema import Config, keys_of
 
 ID_LENGTH = 12
 
@@ -14,12 +12,11 @@ ID_LENGTH = 12
 def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
     """The keys of a config, or of one of its sections, that decide the results."""
     values = {}
-    for key in fields(config):
-        value, rule = getattr(config, key.name), key.metadata.get("in_id")
-        if rule == "never" or (rule and value == key.default and not keep_neutral):
-            continue
-        nested = is_dataclass(value)
-        values[key.name] = science(value, keep_neutral=keep_neutral) if nested else value
+    schema: type = type(config)
+    for name, section, in_id, neutral in keys_of(schema):
+        value = getattr(config, name)
+        if in_id == "always" or (in_id != "never" and (keep_neutral or value != neutral)):
+            values[name] = science(value, keep_neutral=keep_neutral) if section else value
     return values
 
 
@@ -41,11 +38,11 @@ def label(config: Config) -> str:
     return f"{name}-learner" if config.parent else name
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested sections as dotted keys, the way they are typed."""
     flat = {}
     for key, value in values.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             flat.update(flatten(value, f"{prefix}{key}."))
         else:
             flat[f"{prefix}{key}"] = value

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -187,14 +188,34 @@ class Config:
 
 def from_dict(values: Mapping[str, Any]) -> Config:
     """Rebuild a config from plain data. Keys that it predates take their neutral values."""
-    return _build(Config, values)
+    return cast(Config, _build(Config, values))
 
 
-def _build(schema: type[T], values: Mapping[str, Any]) -> T:
-    arguments = {}
-    for key in fields(cast(Any, schema)):
-        if key.name in values:
-            value = values[key.name]
-            nested = is_dataclass(key.type)
-            arguments[key.name] = _build(cast(type, key.type), value) if nested else value
+class Key(NamedTuple):
+    name: str
+    section: type | None  # its schema, if it has keys of its own
+    in_id: str
+    default: object
+
+
+@cache
+def keys_of(schema: type) -> list[Key]:
+    """Cached, since reading a store walks the schema for every run."""
+    return [
+        Key(
+            key.name,
+            cast(type, key.type) if is_dataclass(key.type) else None,
+            key.metadata.get("in_id", "always"),
+            key.default,
+        )
+        for key in fields(schema)
+    ]
+
+
+def _build(schema: type, values: Mapping[str, Any]) -> Any:
+    arguments = {
+        name: _build(section, values[name]) if section else values[name]
+        for name, section, _, _ in keys_of(schema)
+        if name in values
+    }
     return schema(**arguments)

@@ -88,6 +88,8 @@ def varying_keys(
         return len(pairs) > len({target for target, _ in pairs})
 
     keys = [key for key in all_columns(rows) if "." in key]
+    differing = {key for row in rows for key in keys if row.get(key) != rows[0].get(key)}
+    keys = [key for key in keys if key in differing]  # a shortcut: most keys never vary
     return [key for key in keys if any(varies(key, group) for group in groups.values())]
 
 
