@@ -26,7 +26,7 @@ class LaunchProgress(Progress):
         console = Console(stderr=True)
         super().__init__(
             TextColumn("{task.description}", markup=False),
-            BarColumn(),
+            BarColumn(bar_width=12),
             TextColumn("{task.fields[note]}", markup=False),
             console=console,
             transient=True,
@@ -45,9 +45,9 @@ class LaunchProgress(Progress):
         name = folder.path.name
         if isinstance(event, Stepped):
             if folder not in self.bars:
-                self.bars[folder] = self.add_task(name, total=1, note="")
+                self.bars[folder] = self.add_task(name.rpartition("-")[0], total=1, note="")
             self.shares[folder] = min(0.95, event.step / self.steps[folder])
-            accuracy = "" if event.train_acc is None else f", train_acc {event.train_acc:.3f}"
+            accuracy = "" if event.train_acc is None else f", acc {event.train_acc:.3f}"
             note = f"step {event.step}{accuracy}"
             self.update(self.bars[folder], completed=self.shares[folder], note=note)
         else:
@@ -62,7 +62,7 @@ class LaunchProgress(Progress):
         work = self.spent + sum(self.costs[f] * share for f, share in self.shares.items())
         left = duration((now - self.started) * max(0, self.total / work - 1))
         count = f"{self.ended}/{len(self.costs)}"
-        self.update(self.overall, completed=work, note=f"{count} runs, about {left} left")
+        self.update(self.overall, completed=work, note=f"{count}, about {left} left")
         if self.disable and (isinstance(event, Ended) or now - self.spoke_at > _QUIET_SECONDS):
             self.spoke_at = now
             say(f"[{count}] {name}: {note} (about {left} left)")

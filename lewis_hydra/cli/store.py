@@ -19,7 +19,7 @@ from lewis_hydra.store.results import (
     varying_keys,
 )
 from lewis_hydra.store.summary import count_states, setting_keys, summarise
-from lewis_hydra.tables import FORMATS, as_text
+from lewis_hydra.tables import FORMATS, as_latex, as_text
 
 _CLEAR_SCREEN = "\033[H\033[2J"
 
@@ -51,13 +51,23 @@ def results(arguments: Namespace) -> None:
     for_people = arguments.format not in ("csv", "json")
     columns = all_columns(rows)
     if arguments.summary and rows:
-        rows = summarise(rows, spread=for_people)
+        keys, rows = setting_keys(rows), summarise(rows, spread=for_people)
         columns = list(rows[0])
+        if arguments.format == "latex":
+            print(_for_a_paper(rows, keys), end="")
+            return
     elif for_people:
         learners = ["parent", "learning_speed"] if any(row["learner"] for row in rows) else []
         own = [column for column in columns if column.startswith(EXTRA)]
         columns = [*MAIN_COLUMNS, *learners, *own, *varying_keys(rows)]
     print(FORMATS[arguments.format](rows, columns), end="")
+
+
+def _for_a_paper(summary: list[Json], keys: list[str]) -> str:
+    """A page is narrow, so what all settings share goes under the table."""
+    shared = [key for key in keys if all(row[key] == summary[0][key] for row in summary)]
+    note = ", ".join(f"{key}={summary[0][key]}" for key in shared)
+    return as_latex(summary, [column for column in summary[0] if column not in shared], note)
 
 
 def filtered(rows: list[Json], conditions: list[str]) -> list[Json]:
