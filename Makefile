@@ -36,6 +36,8 @@ bench-gpu: setup
 
 replication: setup
 	$(BIN)/lewis-hydra report --csv docs/replication/*.csv --to outputs/replication
+	$(BIN)/lewis-hydra report --csv docs/replication/*.csv --to outputs/replication/grid \
+		--where agent.hidden=48
 	for figure in docs/replication/*.png; do \
-		cp outputs/replication/figures/$$(basename $$figure) $$figure || exit 1; \
+		cp outputs/replication/grid/figures/$$(basename $$figure) $$figure || exit 1; \
 	done
