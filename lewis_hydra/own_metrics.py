@@ -36,7 +36,6 @@ def add_metrics(
 ) -> None:
     """A metric that fails is undefined, with its reason: it does not undo the training."""
     for name, spec in specs.items():
-        result["undefined"].pop(name, None)
         try:
             result["extra"][name] = measure(name, spec, language, store)
         except UserError as error:

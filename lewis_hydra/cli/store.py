@@ -41,7 +41,8 @@ def _status(store: Store) -> str:
         return f"no runs in {store.root}"
     counts = Counter(row["status"] for row in rows)
     states = [state for state in STATES if counts[state]]
-    grid = as_text(count_states(rows), [*setting_keys(rows), *states, "converged"])
+    keys = setting_keys(rows)
+    grid = as_text(count_states(rows, keys), [*keys, *states, "converged"])
     tally = f"{plural(len(rows), 'run')}: " + ", ".join(f"{counts[s]} {s}" for s in states)
     return "\n".join([grid, *describe_failures(store, rows), tally])
 

@@ -76,10 +76,8 @@ class Session:
 
     def _record(self, evaluation: Evaluation) -> None:
         row = asdict(evaluation) | {"seconds": round(self.seconds, 3)}
-        every, previous = (
-            self.config.metrics.every,
-            self.history[-1]["step"] if self.history else -1,
-        )
+        every = self.config.metrics.every
+        previous = self.history[-1]["step"] if self.history else -1
         ended = self.trainer.progress.stop_reason is not None
         if not ended and not self.config.parent and evaluation.step // every > previous // every:
             language = language_of(self.trainer, self.trainer.train_inputs)

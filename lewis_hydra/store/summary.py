@@ -39,9 +39,9 @@ def summarise(rows: list[Json], *, spread: bool = False) -> list[Json]:
     return summary
 
 
-def count_states(rows: list[Json]) -> list[Json]:
+def count_states(rows: list[Json], keys: Sequence[str]) -> list[Json]:
     counted = []
-    for setting, runs in group_by(rows, setting_keys(rows)):
+    for setting, runs in group_by(rows, keys):
         states = Counter(run["status"] for run in runs)
         counted.append(
             setting | dict(states) | {"converged": sum(bool(r["converged"]) for r in runs)}

@@ -84,9 +84,8 @@ class Job:
             if record["idle_requeues"] > record["idle_limit"]:
                 raise UserError("no run advances within the time limit: raise timeout_min")
             write_json(self.path, record)
-            os.kill(
-                os.getpid(), signal.SIGUSR2
-            )  # submitit's handler is back: it requeues and exits
+            # submitit's handler is back in place: it requeues the job and exits.
+            os.kill(os.getpid(), signal.SIGUSR2)
         return list(ours)
 
 
