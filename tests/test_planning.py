@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from lewis_hydra.cli import launch as application
 from lewis_hydra.config import Config, from_dict, run_id
+from lewis_hydra.errors import UserError
 from lewis_hydra.sweep.composition import compose
 from lewis_hydra.sweep.packing import count_jobs, pack
 from lewis_hydra.sweep.slots import Slot, make_slots
@@ -108,6 +109,12 @@ def test_a_users_own_union_of_grids(planned, tmp_path):
 
 def test_the_default_is_the_papers_recipe():
     assert compose([])[0] == Config()
+
+
+@pytest.mark.parametrize("override", ["experiment=density", "sweep.senders.enabled=true"])
+def test_composing_one_run_refuses_a_sweep(override):
+    with pytest.raises(UserError, match="is a sweep"):
+        compose([override])
 
 
 def test_run_ids_are_pinned():

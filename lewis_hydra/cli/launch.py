@@ -19,7 +19,7 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.runner.preflight import try_own_code
 from lewis_hydra.store import Store
 from lewis_hydra.sweep import cluster, stock
-from lewis_hydra.sweep.composition import plain_errors
+from lewis_hydra.sweep.composition import is_sweep, plain_errors
 from lewis_hydra.sweep.expansion import expand
 from lewis_hydra.sweep.job import Job
 from lewis_hydra.sweep.plan import Plan, make_plan
@@ -42,7 +42,7 @@ def single_run(config: DictConfig) -> None:
     if stock.JOB_KEY in config:
         Job(config.outputs, config[stock.JOB_KEY]).work()
         return
-    if config.sweep.settings or config.sweep.repeat or config.sweep.senders.enabled:
+    if is_sweep(config):
         experiment = HydraConfig.get().runtime.choices.get("experiment")
         raise UserError(f"experiment={experiment} is a sweep: add -m")
     run = from_dict(_resolved(config))

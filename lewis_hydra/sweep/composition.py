@@ -13,7 +13,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 from lewis_hydra.config import Config, flatten, from_dict
@@ -31,11 +31,15 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> tuple[C
         config = ConfigLoaderImpl(search_path).load_configuration(
             "config", list(overrides), RunMode.RUN
         )
-        if config.sweep.settings or config.sweep.repeat:
+        if is_sweep(config):
             raise UserError("an experiment is a sweep: launch it from the command line, with -m")
         config = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         values = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     return from_dict(cast(dict[str, Any], values)), config.outputs
+
+
+def is_sweep(config: DictConfig) -> bool:
+    return bool(config.sweep.settings or config.sweep.repeat or config.sweep.senders.enabled)
 
 
 @contextmanager
