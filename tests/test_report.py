@@ -147,6 +147,15 @@ def test_unlike_runs_are_kept_apart_and_unconverged_ones_are_counted_out(tmp_pat
     assert [row["unconverged"] for row in blocks[0].tables[1].rows] == [1] * 4
 
 
+def test_density_counts_unconverged_runs_only_in_lines_that_say_so(tmp_path):
+    columns = {"game.sample": lambda _: 16, "n_inputs": lambda _: 16, "converged": lambda s: s > 2}
+    rows = read_results([planted(tmp_path, lambda _, noise: noise, **columns)])
+    (block,) = next(s for s in analyse(Study(rows)) if s.name == "finding07").blocks
+    counts = {row["statistic"]: row["n"] for row in block.tables[0].rows}
+    assert counts["test accuracy, i_val 50"] == 7
+    assert counts["test accuracy, i_val 50, with unconverged runs"] == 10
+
+
 def test_an_empty_store_gives_the_commands_that_would_fill_it(tmp_path):
     lewis("report", tmp_path)
     assert sections_with_data(tmp_path / "report/index.html") == []

@@ -4,7 +4,15 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lewis_hydra.report.statistics import difference, holm, mean, spearman, spearman_within
+from lewis_hydra.report.statistics import (
+    difference,
+    holm,
+    mean,
+    share,
+    share_difference,
+    spearman,
+    spearman_within,
+)
 
 PAIRS = st.tuples(st.integers(0, 6), st.integers(0, 6))
 
@@ -42,11 +50,27 @@ def test_intervals_agree_with_scipys_bootstrap():
         assert ours.interval == pytest.approx((low, high), abs=0.1 * (high - low))
 
 
+def outcomes(successes, trials):
+    return [trial < successes for trial in range(trials)]
+
+
+def test_shares_have_newcombes_published_intervals():
+    """From his two papers in Statistics in Medicine 17 (1998)."""
+    for estimate, interval in [
+        (share(outcomes(81, 263)), (0.2553, 0.3662)),
+        (share(outcomes(0, 20)), (0, 0.1611)),
+        (share_difference(outcomes(56, 70), outcomes(48, 80)), (0.0524, 0.3339)),
+        (share_difference(outcomes(5, 56), outcomes(0, 29)), (-0.0381, 0.1926)),
+    ]:
+        assert estimate.interval == pytest.approx(interval, abs=1e-4)
+    assert share_difference([], [True]).value is None
+
+
 def test_differences_use_scipys_tests():
     assert (
         difference([1, 5, 7, 9], [0, 2, 3]).p == stats.mannwhitneyu([1, 5, 7, 9], [0, 2, 3]).pvalue
     )
-    shares = difference([1] * 8 + [0] * 2, [1] + [0] * 5, binary=True)
+    shares = share_difference(outcomes(8, 10), outcomes(1, 6))
     assert shares.p == pytest.approx(0.034965, abs=1e-6)  # the example in SciPy's manual
     assert shares.value == pytest.approx(0.8 - 1 / 6)
 

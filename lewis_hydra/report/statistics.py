@@ -1,5 +1,6 @@
-"""Estimates with 95% percentile-bootstrap intervals and two-sided p-values. All are seeded."""
+"""Estimates with 95% intervals, mostly by seeded percentile bootstrap, and two-sided p-values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -35,15 +36,33 @@ def mean(values: Values) -> Estimate:
     return Estimate(len(array), float(array.mean()), interval)
 
 
-def difference(first: Values, second: Values, *, binary: bool = False) -> Estimate:
-    """Of the means. The test is Mann-Whitney's, or Fisher's exact test for `binary` values."""
+def share(outcomes: Sequence[bool]) -> Estimate:
+    """With Wilson's interval: a bootstrap would be certain whenever all outcomes agree."""
+    if not outcomes:
+        return Estimate(0)
+    counted = stats.binomtest(sum(outcomes), len(outcomes))
+    low, high = counted.proportion_ci(method="wilson")
+    return Estimate(len(outcomes), float(counted.statistic), (float(low), float(high)))
+
+
+def share_difference(first: Sequence[bool], second: Sequence[bool]) -> Estimate:
+    """With Newcombe's (1998) interval, which combines Wilson's two, and Fisher's exact test."""
+    a, b = share(first), share(second)
+    if a.value is None or b.value is None or not a.interval or not b.interval:
+        return Estimate(a.n + b.n)
+    gap = a.value - b.value
+    low = gap - math.hypot(a.value - a.interval[0], b.interval[1] - b.value)
+    high = gap + math.hypot(a.interval[1] - a.value, b.value - b.interval[0])
+    p = stats.fisher_exact([[sum(x), len(x) - sum(x)] for x in (first, second)]).pvalue
+    return Estimate(a.n + b.n, gap, (low, high), float(p))
+
+
+def difference(first: Values, second: Values) -> Estimate:
+    """Of the means, with Mann-Whitney's test."""
     if not first or not second:
         return Estimate(len(first) + len(second))
     a, b = np.array(first, dtype=float), np.array(second, dtype=float)
-    if binary:
-        p = stats.fisher_exact([[x.sum(), len(x) - x.sum()] for x in (a, b)]).pvalue
-    else:
-        p = stats.mannwhitneyu(a, b).pvalue if np.ptp([*a, *b]) else 1.0
+    p = stats.mannwhitneyu(a, b).pvalue if np.ptp([*a, *b]) else 1.0
     resampled = a[_resampled(len(a))].mean(axis=1) - b[_resampled(len(b), seed=1)].mean(axis=1)
     interval = _interval(resampled) if min(len(a), len(b)) > 1 else None
     return Estimate(len(a) + len(b), float(a.mean() - b.mean()), interval, float(p))

@@ -39,23 +39,23 @@ def convergence(study: Study) -> Iterator[Block]:
     for cohort in cohorts(study.full_games):
         ended = [r for r in cohort.rows if r["status"] == "done" and r["converged"] is not None]
         large = [row for row in ended if row["n_inputs"] >= LARGE]
-        equal = [float(row["converged"]) for row in large if log_headroom(row) == 0]
-        above = [float(row["converged"]) for row in large if log_headroom(row) > 0]
+        equal = [bool(row["converged"]) for row in large if log_headroom(row) == 0]
+        above = [bool(row["converged"]) for row in large if log_headroom(row) > 0]
         if not equal or not above:
             continue
         bands = [band for band in _BANDS if any(_band(row) == band for row in ended)]
         figure, (axes,) = new_figure(cohort.name, height=2.6)
         for series, (name, rows) in enumerate(_by_size(ended).items()):
-            shares = [[float(r["converged"]) for r in rows if _band(r) == band] for band in bands]
+            outcomes = [[bool(r["converged"]) for r in rows if _band(r) == b] for b in bands]
             places = [i + 0.1 * series - 0.05 for i in range(len(bands))]
-            means(axes, places, [statistics.mean(share) for share in shares], series, name)
+            means(axes, places, [statistics.share(band) for band in outcomes], series, name)
         axes.set_xticks(range(len(bands)), bands)
         axes.set(xlabel="|C| / |I|", ylabel="share of runs converged", ylim=(-0.04, 1.04))
         legend_below(figure, columns=2)
         claims = [
-            Claim("share converged, |C| = |I|", statistics.mean(equal), "0"),
-            Claim("share converged, |C| > |I|", statistics.mean(above), "above 0"),
-            Claim("difference", statistics.difference(above, equal, binary=True), "positive"),
+            Claim("share converged, |C| = |I|", statistics.share(equal), "0"),
+            Claim("share converged, |C| > |I|", statistics.share(above), "above 0"),
+            Claim("difference", statistics.share_difference(above, equal), "positive"),
         ]
         caption = f"Finished runs with at least {LARGE:,} inputs; Fisher's exact test."
         plot = Plot("convergence", "Over finished runs.", figure)

@@ -96,14 +96,22 @@ def density(study: Study) -> Iterator[Block]:
             ]
             trend = correlation(group.converged, share, "test_acc")
             claims.append(Claim("ρ(density, test accuracy)", trend, "positive"))
+            claims += [claim for _, runs in spaces for claim in _with_unconverged(runs)]
             yield Block(
                 group,
                 [Plot("density", "Means over converged runs.", figure)],
                 [
-                    claims_table(claims, "Over converged runs."),
+                    claims_table(claims, "Over converged runs, unless it says otherwise."),
                     Table("spaces", "By input space.", [_accuracy_line(*s) for s in spaces]),
                 ],
             )
+
+
+def _with_unconverged(runs: list[Json]) -> Iterator[Claim]:
+    """Sparse samples are slow to converge, and would otherwise drop out of their own finding."""
+    if tally(runs)["unconverged"]:
+        name = f"test accuracy, i_val {runs[0]['i_val']}, with unconverged runs"
+        yield Claim(name, statistics.mean(values(runs, "test_acc")), "-")
 
 
 def agent_capacity(study: Study) -> Iterator[Block]:
