@@ -34,10 +34,12 @@ bench: setup
 bench-gpu: setup
 	$(BIN)/python benchmarks/gpu.py
 
+# $(call study,FOLDER,CSV FILES,FIGURES THAT THE DOCS SHOW)
+study = $(BIN)/lewis-hydra report --to outputs/replication/$(1) --csv $(2:%=docs/replication/%.csv) \
+	&& cp $(3:%=outputs/replication/$(1)/figures/%.png) docs/replication
+
 replication: setup
-	$(BIN)/lewis-hydra report --csv docs/replication/*.csv --to outputs/replication
-	$(BIN)/lewis-hydra report --csv docs/replication/*.csv --to outputs/replication/grid \
-		--where agent.hidden=48
-	for figure in docs/replication/*.png; do \
-		cp outputs/replication/grid/figures/$$(basename $$figure) $$figure || exit 1; \
-	done
+	$(call study,grid,grid,finding01-a-input-size)
+	$(call study,pooled,grid more-seeds threshold density transmission,\
+		finding03-b-transmission finding04-a-convergence)
+	$(call study,agents,capacity,finding06-a-agents)
