@@ -11,7 +11,7 @@ from lewis_hydra.config import label
 from lewis_hydra.store.claims import LIVE, run_state
 from lewis_hydra.store.owners import Census, Owner
 from lewis_hydra.store.results import result_row
-from lewis_hydra.store.summary import summarise
+from lewis_hydra.store.summary import setting_keys, summarise
 from lewis_hydra.sweep.cost import expected_seconds
 from lewis_hydra.sweep.plan import Plan, enqueue
 from lewis_hydra.sweep.pool import Pool
@@ -93,7 +93,8 @@ def conclude(plan: Plan) -> None:
     census = Census(plan.store)
     started = [run.folder for run in plan.runs if (run.folder.path / "config.json").exists()]
     rows = [result_row(folder, census) for folder in started]
-    print_table(summarise([row for row in rows if row["status"] != "skipped"]))
+    tried = [row for row in rows if row["status"] != "skipped"]
+    print_table(summarise(tried, setting_keys(tried)))
     states = Counter(row["status"] for row in rows)
     tally = ", ".join(f"{count} {state}" for state, count in states.items())
     where = plan.runs[0].folder.path if len(plan.runs) == 1 else plan.store.root

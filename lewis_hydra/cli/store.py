@@ -52,7 +52,8 @@ def results(arguments: Namespace) -> None:
     for_people = arguments.format not in ("csv", "json")
     columns = all_columns(rows)
     if arguments.summary and rows:
-        keys, rows = setting_keys(rows), summarise(rows, spread=for_people)
+        keys = setting_keys(rows)
+        rows = summarise(rows, keys, spread=for_people)
         columns = list(rows[0])
         if arguments.format == "latex":
             print(_for_a_paper(rows, keys), end="")

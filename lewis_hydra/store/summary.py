@@ -22,14 +22,14 @@ def group_by(rows: list[Json], keys: Sequence[str]) -> list[tuple[Json, list[Jso
     return list(groups.values())
 
 
-def summarise(rows: list[Json], *, spread: bool = False) -> list[Json]:
+def summarise(rows: list[Json], keys: Sequence[str], *, spread: bool = False) -> list[Json]:
     """One row per setting. Means are over converged runs; `spread` adds standard deviations."""
     columns = ["steps_to_converge", "test_acc", *METRICS]
     columns += [column for column in all_columns(rows) if column.startswith(EXTRA)]
     if any(row["learner"] for row in rows):
         columns.append("learning_speed")
     summary = []
-    for setting, runs in group_by(rows, setting_keys(rows)):
+    for setting, runs in group_by(rows, keys):
         converged = [run for run in runs if run["converged"]]
         line = setting | {"runs": len(runs), "converged": len(converged)}
         for column in columns:
