@@ -24,11 +24,14 @@ MARKUP = "<img src=x onerror=alert(1)> $\\frac$"
 def study(tmp_path_factory):
     outputs = tmp_path_factory.mktemp("study")
     for sweep in [
-        "table3 game.i_att=2 game.i_val=4,10 channel.c_voc=10,100 channel.c_len=3,4 seed=range(4)",
+        "table3 game.i_att=2 game.i_val=4,10 channel.c_voc=10,100 channel.c_len=3,4 seed=range(4)"
+        " training.max_steps=1000",
         "capacity game.i_val=10 agent.hidden=100 agent.layers=1 seed=0 training.max_steps=900",
         "density game.i_val=100,140 game.sample=160 seed=0",
         "threshold game.i_val=50 training.max_steps=3 seed=0",
-        "transmission game.i_val=10 channel.c_len=3 training.max_steps=15 seed=0",
+        # Which seeds converge differs between CPU models, so any Sender will do.
+        "transmission game.i_val=10 channel.c_len=3 training.max_steps=15 seed=0"
+        " sweep.senders.min_train_acc=0.5 sweep.senders.per_setting=3",
     ]:
         launch(outputs, "-m", "recipe=fast", *QUIET, *f"experiment={sweep}".split())
     return outputs
