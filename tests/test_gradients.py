@@ -69,7 +69,14 @@ def test_the_shared_path_has_the_references_loss_and_gradients(keys, baseline):
 
 
 @pytest.mark.parametrize(
-    "keys", [{}, {"agent.cell": "lstm", "agent.layers": 2}, {"channel.c_len": 1}]
+    "keys",
+    [
+        {},
+        {"agent.cell": "lstm", "agent.layers": 2},
+        {"channel.c_len": 1},
+        {"channel.c_voc": 30, "training.batch_size": 700, "training.epoch_repeats": 60},
+    ],
+    ids=["gru", "stacked lstm", "one symbol", "wide levels"],
 )
 def test_bf16_products_stay_close_to_the_reference(keys):
     check_shared_path(keys | {"training.precision": "bf16"}, tolerance=0.03)

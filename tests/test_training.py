@@ -91,7 +91,9 @@ def test_an_agent_that_cannot_be_captured_trains_eagerly(caplog):
     assert advance(trainer, 30) and "run eagerly" in caplog.text
 
 
-@pytest.mark.parametrize("keys", [*VARIANTS, {"training.path": "static"}])
+@pytest.mark.parametrize(
+    "keys", [*VARIANTS, {"training.path": "static"}, {"training.precision": "bf16"}]
+)
 def test_a_state_dict_holds_everything(keys):
     keys = keys | {"training.epoch_repeats": 10}
     whole = trainer_with(keys)

@@ -14,9 +14,9 @@ from lewis_hydra.game.shared.tree import Tree
 
 
 class TreeSender:
-    def __init__(self, sender: Sender, rows: int) -> None:
+    def __init__(self, sender: Sender, rows: int, products: Products) -> None:
         self.c_len, self.c_voc = sender.c_len, len(sender.embedding)
-        self.tree = Tree(sender.cells, rows, self.c_len)
+        self.tree = Tree(sender.cells, rows, self.c_len, products)
         self.w_in, self.b_in = Weights.of(sender.encoder.weight), Weights.of(sender.encoder.bias)
         self.w_out, self.b_out = Weights.of(sender.head.weight), Weights.of(sender.head.bias)
         self.embedding = Weights.of(sender.embedding)
@@ -25,21 +25,19 @@ class TreeSender:
         self.probs, self.log_probs = np.empty((2, nodes, self.c_voc), np.float32)
         self.entropy = np.empty(nodes, np.float32)
 
-    def speak(
-        self, active: Indices, products: Products, uniform: Floats | None = None
-    ) -> tuple[Indices, Floats]:
+    def speak(self, active: Indices, uniform: Floats | None = None) -> tuple[Indices, Floats]:
         """Messages, and their summed log-probabilities and entropies [2, rows].
 
         Symbols are drawn with `uniform` [rows, c_len], or chosen greedily without it.
         """
-        node, rows = self._plant(active, products), len(active)
+        node, rows = self._plant(active), len(active)
         self.nodes, self.message = np.empty((2, self.c_len, rows), np.int64)
         totals = np.zeros((2, rows), np.float32)
         previous = np.full(rows, self.c_voc)  # the first input is the table's last row
         for position, said in enumerate(self.message):
             level = self.tree.descend(node, previous)
             logits = self.log_probs[level]
-            products.multiply(self.tree.top.output[level], self.w_out.value.T, logits)
+            self.tree.products.multiply(self.tree.top.operand[level], self.w_out.value.T, logits)
             if uniform is None:
                 logits += self.b_out.value
                 said[:] = logits.argmax(axis=1)[node - level.start]
@@ -65,47 +63,45 @@ class TreeSender:
         d_folded = np.zeros((len(self.values), bottom.from_hidden.shape[1]), np.float32)
         kernels.sum_rows_backward(bottom.from_hidden, self.roots, d_folded)
         bottom.w_hh.add(products.outer(d_folded, self.values))
-        d_values = products.multiply(d_folded, bottom.w_hh.value)
+        d_values = products.multiply(d_folded, bottom.recurrent)
         kernels.sum_rows_backward(bottom.d_output, self.roots, d_values)
         self.w_in.add(d_values.T)
         self.b_in.add(column_sums(d_values) / np.float32(self.roots.shape[1]))
 
-    def _plant(self, active: Indices, products: Products) -> Indices:
+    def _plant(self, active: Indices) -> Indices:
         """Give the tree a root for each distinct input, and return each row's."""
         tree, node = self.tree, np.zeros(len(active), np.int64)
         for values in np.ascontiguousarray(active.T):
             count = tree.branch(node, values, 0)
         self.roots = np.empty((count, active.shape[1]), np.int64)
         self.roots[node] = active
-        tree.plant(count, np.vstack([self.embedding.value, self.first_input.value]), products)
+        tree.plant(count, np.vstack([self.embedding.value, self.first_input.value]))
 
         # The first state is a sum of one row per attribute, and so is its product with W_hh.
         self.values = np.add(self.w_in.value.T, self.b_in.value / active.shape[1], order="C")
-        folded = products.multiply(self.values, tree.bottom.w_hh.value.T)
-        kernels.sum_rows(self.values, self.roots, tree.bottom.output)
-        kernels.sum_rows(folded, self.roots, tree.bottom.from_hidden)
+        folded = tree.products.multiply(self.values, tree.bottom.recurrent.T)
+        for table, out in (self.values, tree.bottom.output), (folded, tree.bottom.from_hidden):
+            kernels.sum_rows(table, self.roots, np.zeros_like(table[0]), out)
         return node
 
 
 class TreeReceiver:
-    def __init__(self, receiver: Receiver, rows: int, c_len: int) -> None:
+    def __init__(self, receiver: Receiver, rows: int, c_len: int, products: Products) -> None:
         self.shape = receiver.shape
-        self.tree = Tree(receiver.cells, rows, c_len)
+        self.tree = Tree(receiver.cells, rows, c_len, products)
         self.embedding = Weights.of(receiver.embedding)
         self.w_out, self.b_out = Weights.of(receiver.head.weight), Weights.of(receiver.head.bias)
         self.probs, self.logits = np.empty((2, rows, len(self.b_out.value)), np.float32)
 
     def guess(self, message: Indices) -> Indices:
-        leaf, logits = self._read(message, Products())
+        leaf, logits = self._read(message)
         logits += self.b_out.value
         guesses: Indices = logits.reshape(-1, *self.shape).argmax(axis=2)
         return guesses[leaf]
 
-    def backward(
-        self, message: Indices, active: Indices, weight: Floats, products: Products
-    ) -> Floats:
+    def backward(self, message: Indices, active: Indices, weight: Floats) -> Floats:
         """Back-propagate the weighted cost of the true inputs, and return each row's cost."""
-        leaf, logits = self._read(message, products)
+        leaf, logits = self._read(message)
         probs, i_val = self.probs[: len(logits)], self.shape[1]
         entropy = np.empty(logits.size // i_val, np.float32)
         bias = self.b_out.value.reshape(self.shape)
@@ -115,12 +111,12 @@ class TreeReceiver:
         self.embedding.add(self.tree.ascend(self.w_out, self.b_out, probs))
         return cost
 
-    def _read(self, message: Indices, products: Products) -> tuple[Indices, Floats]:
+    def _read(self, message: Indices) -> tuple[Indices, Floats]:
         """Each row's index among the distinct messages, and their logits without the bias."""
-        self.tree.plant(1, self.embedding.value, products)
+        self.tree.plant(1, self.embedding.value)
         node = np.zeros(message.shape[1], np.int64)
         for heard in message:
             level = self.tree.descend(node, heard)
         logits = self.logits[: level.stop - level.start]
-        products.multiply(self.tree.top.output[level], self.w_out.value.T, logits)
+        self.tree.products.multiply(self.tree.top.operand[level], self.w_out.value.T, logits)
         return node - level.start, logits

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
+Operands = NDArray[Any]  # of matrix products: fp32, or bf16 as its bits in uint16
 f32 = np.float32
 
 # Not the whole of fast-math: NaN must survive, so that a diverged run is noticed.
@@ -31,23 +32,57 @@ def inlined(function: Callable[..., Any], **more: str) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.njit(**options)(function))
 
 
-def _use_wide_vectors(_typing: Any) -> Any:
-    """Let the calling kernel use AVX-512 where it exists: LLVM stops at 256 bits unless asked."""
+def _vectorise(_typing: Any) -> Any:
+    """Promise that no element which the calling kernel writes is reached through two arguments.
+
+    Also lets it use AVX-512 where that exists: LLVM stops at 256 bits unless asked.
+    """
 
     def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        for argument in builder.function.args:
+            if argument.type.is_pointer:
+                argument.add_attribute("noalias")
         return context.get_dummy_value()
 
     return numba.types.none(), generate
 
 
-use_wide_vectors: Callable[[], None] = intrinsic(_use_wide_vectors)
+vectorise: Callable[[], None] = intrinsic(_vectorise)
+
+
+def load(element: Any) -> np.float32:
+    """An element of `Operands`, in fp32."""
+    raise TypeError("only for kernels")
+
+
+def store(value: np.float32, target: Operands) -> Any:
+    """`value` as an element of `target`: in bf16 it is rounded to the nearest, ties to even."""
+    raise TypeError("only for kernels")
+
+
+def _load(element: Any) -> Callable[..., Any]:
+    if element == numba.float32:
+        return lambda element: element
+    return lambda element: np.uint32(element << 16).view(np.float32)
+
+
+def _store(value: Any, target: Any) -> Callable[..., Any]:
+    def to_bf16(value: Any, target: Any) -> np.uint16:
+        bits = f32(value).view(np.uint32)
+        return np.uint16(np.uint32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+
+    return to_bf16 if target.dtype == numba.uint16 else lambda value, target: value
+
+
+overload(load, strict=False, jit_options=_OPTIONS)(_load)
+overload(store, strict=False, jit_options=_OPTIONS)(_store)
 
 
 @partial(inlined, inline="always")  # by Numba itself: LLVM would leave a call around this loop
-def add(total: Floats, term: Floats) -> None:
+def add(total: Floats, term: Operands) -> None:
     for j in range(len(term)):
-        total[j] += term[j]
+        total[j] += load(term[j])
 
 
 @inlined
@@ -63,10 +98,18 @@ def exp(x: np.float32) -> np.float32:
 
 
 @inlined
-def sigmoid(x: np.float32) -> np.float32:
-    return f32(f32(1) / (f32(1) + exp(-x)))
+def tanh(x: np.float32) -> np.float32:
+    """A ratio of polynomials, fitted for least relative error up to 8. Faster than going by exp."""
+    x = f32(-8) if x < f32(-8) else x
+    x = f32(8) if x > f32(8) else x
+    s = x * x
+    above = f32(3.57430644e-3) + s * (f32(2.19390053e-5) + s * f32(1.52922803e-8))
+    below = f32(2.61747779e-2) + s * (f32(3.41570713e-4) + s * f32(8.54762413e-7))
+    above = f32(1) + s * (f32(0.134467896) + s * above)
+    below = f32(1) + s * (f32(0.467801189) + s * below)
+    return f32(x * above / below)
 
 
 @inlined
-def tanh(x: np.float32) -> np.float32:
-    return f32(f32(2) * sigmoid(x + x) - f32(1))
+def sigmoid(x: np.float32) -> np.float32:
+    return f32(f32(0.5) + f32(0.5) * tanh(f32(0.5) * x))

@@ -23,10 +23,17 @@ class SharedPrefixGame:
         bf16: bool,
     ) -> None:
         """No call may bring more than `rows` rows."""
-        self.config = config
-        self.sender = sender if isinstance(sender, FrozenSender) else TreeSender(sender, rows)
-        self.receiver = TreeReceiver(receiver, rows, config.channel.c_len)
-        self.products = Bf16Products() if bf16 else Products()
+
+        def on_trees(products: Products) -> tuple[TreeSender | FrozenSender, TreeReceiver]:
+            return (
+                sender if isinstance(sender, FrozenSender) else TreeSender(sender, rows, products),
+                TreeReceiver(receiver, rows, config.channel.c_len, products),
+            )
+
+        self.config, self.products = config, Bf16Products() if bf16 else Products()
+        learners = self.sender, self.receiver = on_trees(self.products)
+        # Evaluation is always in fp32.
+        self.speaker, self.listener = on_trees(Products()) if bf16 else learners
         self.offsets = config.game.i_val * np.arange(config.game.i_att)
 
     @np.errstate(all="ignore")  # the trainer reports a diverged run
@@ -37,13 +44,13 @@ class SharedPrefixGame:
             message = self.sender.look_up(batch.inputs).numpy().T.copy()
             totals = np.zeros((2, len(active)), np.float32)
         else:
-            message, totals = self.sender.speak(active, self.products, batch.sampling.numpy())
+            message, totals = self.sender.speak(active, batch.sampling.numpy())
 
         heard = message
         if self.config.channel.noise:
             corruption = batch.corruption.numpy().T.copy()
             heard = np.where(corruption < 0, message, corruption)
-        cost = self.receiver.backward(heard, active, weight, self.products)
+        cost = self.receiver.backward(heard, active, weight)
         outcome = Outcome(*map(torch.from_numpy, (cost, totals[0], totals[1] / c_len, message.T)))
 
         if isinstance(self.sender, TreeSender):
@@ -53,9 +60,9 @@ class SharedPrefixGame:
         return estimator.loss(outcome, batch.weight), outcome
 
     def speak(self, inputs: Tensor) -> Tensor:
-        if isinstance(self.sender, FrozenSender):
-            return self.sender.look_up(inputs)
-        return torch.from_numpy(self.sender.speak(inputs.numpy() + self.offsets, Products())[0].T)
+        if isinstance(self.speaker, FrozenSender):
+            return self.speaker.look_up(inputs)
+        return torch.from_numpy(self.speaker.speak(inputs.numpy() + self.offsets)[0].T)
 
     def listen(self, messages: Tensor) -> Tensor:
-        return torch.from_numpy(self.receiver.guess(messages.numpy().T.copy()))
+        return torch.from_numpy(self.listener.guess(messages.numpy().T.copy()))

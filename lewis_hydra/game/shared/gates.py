@@ -1,163 +1,186 @@
-"""GRU and LSTM gates for one level of a prefix tree: the nodes from `start` to `end`.
+"""GRU and LSTM gates for one level of a prefix tree: the children of nodes `start` to `end`.
 
-Node i continues node `parent[i]`, and reads row `source[i]` of `from_input`. With H hidden
-units and G gates (3 or 4):
+A node's children are `child[node]`, then each one's `sibling` until -1. Node i reads row
+`source[i]` of `from_input`. With H hidden units and G gates (3 or 4):
 
     from_input   [sources, G, H]  W_ih x + b_ih
-    from_hidden  [nodes, G, H]    W_hh h, for the node's children
+    from_hidden  [nodes, G, H]    W_hh h, for the node's children; in the products' precision
     bias         [G, H]           b_hh
     memory       [nodes, H]       what the gates carry over: a GRU's h itself, an LSTM's c
-    saved        [nodes, 4, H]    for the backward pass, which overwrites it
 
-`d_x` is the gradient of the loss with respect to `x`; the backward kernels add to theirs.
-Each inner loop touches few arrays, or LLVM would give up proving that they do not overlap.
+`d_x` is the gradient of the loss with respect to `x`. The backward kernels add to theirs, and
+replace `from_hidden` with its gradient, which they gather in the zeroed room `d_h` [G, H].
+They compute the gates again, which is faster than fetching them from memory.
 """
+
+import numpy as np
 
 from lewis_hydra.game.shared.compiler import (
     Floats,
     Indices,
-    add,
+    Operands,
     f32,
+    inlined,
     kernel,
+    load,
     sigmoid,
+    store,
     tanh,
-    use_wide_vectors,
+    vectorise,
 )
+
+Gates = tuple[np.float32, np.float32, np.float32, np.float32]
+ONE = f32(1)
+
+
+@inlined
+def _gru_gates(x: Floats, h: Operands, bias: Floats, j: int) -> Gates:
+    reset = sigmoid(x[0, j] + load(h[0, j]) + bias[0, j])
+    update = sigmoid(x[1, j] + load(h[1, j]) + bias[1, j])
+    recurrent = load(h[2, j]) + bias[2, j]
+    return reset, update, recurrent, tanh(x[2, j] + reset * recurrent)
+
+
+@inlined
+def _lstm_gates(x: Floats, h: Operands, bias: Floats, j: int) -> Gates:
+    write = sigmoid(x[0, j] + load(h[0, j]) + bias[0, j])
+    forget = sigmoid(x[1, j] + load(h[1, j]) + bias[1, j])
+    new = tanh(x[2, j] + load(h[2, j]) + bias[2, j])
+    return write, forget, new, sigmoid(x[3, j] + load(h[3, j]) + bias[3, j])
+
+
+@inlined
+def _hand_over(d_h: Floats, h: Operands, d_bias: Floats) -> None:
+    """Move a parent's finished gradient out of `d_h`."""
+    for g in range(len(d_h)):
+        for j in range(d_h.shape[1]):
+            d_bias[g, j] += d_h[g, j]
+            h[g, j], d_h[g, j] = store(d_h[g, j], h), 0
 
 
 @kernel
 def gru_forward(
     start: int,
     end: int,
-    parent: Indices,
+    child: Indices,
+    sibling: Indices,
     source: Indices,
     from_input: Floats,
-    from_hidden: Floats,
+    from_hidden: Operands,
     bias: Floats,
-    output: Floats,
     memory: Floats,
-    saved: Floats,
+    output: Floats,
 ) -> None:
-    use_wide_vectors()
-    units = range(output.shape[1])
-    for node in range(start, end):
-        x, h = from_input[source[node]], from_hidden[parent[node]]
-        reset, update, new, recurrent = (
-            saved[node, 0],
-            saved[node, 1],
-            saved[node, 2],
-            saved[node, 3],
-        )
-        old, out = memory[parent[node]], output[node]
-        for j in units:
-            reset[j] = sigmoid(x[0, j] + h[0, j] + bias[0, j])
-        for j in units:
-            update[j] = sigmoid(x[1, j] + h[1, j] + bias[1, j])
-        for j in units:
-            recurrent[j] = h[2, j] + bias[2, j]
-        for j in units:
-            new[j] = tanh(x[2, j] + reset[j] * recurrent[j])
-        for j in units:
-            out[j] = new[j] + update[j] * (old[j] - new[j])
+    vectorise()
+    for parent in range(start, end):
+        node, h, old = child[parent], from_hidden[parent], memory[parent]
+        while node >= 0:
+            x, out = from_input[source[node]], output[node]
+            for j in range(len(old)):
+                _, update, _, new = _gru_gates(x, h, bias, j)
+                out[j] = new + update * (old[j] - new)
+            node = sibling[node]
 
 
 @kernel
 def gru_backward(
     start: int,
     end: int,
-    parent: Indices,
+    child: Indices,
+    sibling: Indices,
     source: Indices,
+    from_input: Floats,
+    from_hidden: Operands,
+    bias: Floats,
     memory: Floats,
-    saved: Floats,
     d_output: Floats,
     d_memory: Floats,
     d_from_input: Floats,
-    d_from_hidden: Floats,
+    d_bias: Floats,
+    d_h: Floats,
 ) -> None:
-    use_wide_vectors()
-    units, one = range(memory.shape[1]), f32(1)
-    for node in range(start, end):
-        reset, update, new, recurrent = (
-            saved[node, 0],
-            saved[node, 1],
-            saved[node, 2],
-            saved[node, 3],
-        )
-        d_out, old, d_old = d_output[node], memory[parent[node]], d_memory[parent[node]]
-        d_x, d_h = d_from_input[source[node]], d_from_hidden[parent[node]]
-        for j in units:
-            d_old[j] += d_out[j] * update[j]
-        for j in units:  # from here on, a gate holds the gradient of its pre-activation
-            d_new, n, z = d_out[j] * (one - update[j]), new[j], update[j]
-            update[j], new[j] = d_new * (old[j] - n) * z, d_new * (one - n * n)
-        for j in units:
-            d_recurrent = new[j] * reset[j]
-            reset[j], recurrent[j] = d_recurrent * recurrent[j] * (one - reset[j]), d_recurrent
-        for g in range(3):
-            add(d_x[g], saved[node, g])
-            add(d_h[g], recurrent if g == 2 else saved[node, g])
+    vectorise()
+    for parent in range(start, end):
+        node, h, old, d_old = child[parent], from_hidden[parent], memory[parent], d_memory[parent]
+        while node >= 0:
+            x, d_x, d_out = from_input[source[node]], d_from_input[source[node]], d_output[node]
+            for j in range(len(old)):
+                reset, update, recurrent, new = _gru_gates(x, h, bias, j)
+                d_old[j] += d_out[j] * update
+                # From here on, gradients are those of the gates' pre-activations.
+                d_update = d_out[j] * (old[j] - new) * update * (ONE - update)
+                d_new = d_out[j] * (ONE - update) * (ONE - new * new)
+                d_reset = d_new * recurrent * reset * (ONE - reset)
+                d_x[0, j] += d_reset
+                d_x[1, j] += d_update
+                d_x[2, j] += d_new
+                d_h[0, j] += d_reset
+                d_h[1, j] += d_update
+                d_h[2, j] += d_new * reset
+            node = sibling[node]
+        _hand_over(d_h, h, d_bias)
 
 
 @kernel
 def lstm_forward(
     start: int,
     end: int,
-    parent: Indices,
+    child: Indices,
+    sibling: Indices,
     source: Indices,
     from_input: Floats,
-    from_hidden: Floats,
+    from_hidden: Operands,
     bias: Floats,
-    output: Floats,
     memory: Floats,
-    saved: Floats,
+    output: Floats,
 ) -> None:
-    use_wide_vectors()
-    units = range(output.shape[1])
-    for node in range(start, end):
-        x, h = from_input[source[node]], from_hidden[parent[node]]
-        write, forget, new, read = saved[node, 0], saved[node, 1], saved[node, 2], saved[node, 3]
-        old, cell, out = memory[parent[node]], memory[node], output[node]
-        for g in (0, 1, 3):
-            for j in units:
-                saved[node, g, j] = sigmoid(x[g, j] + h[g, j] + bias[g, j])
-        for j in units:
-            new[j] = tanh(x[2, j] + h[2, j] + bias[2, j])
-        for j in units:
-            cell[j] = forget[j] * old[j] + write[j] * new[j]
-        for j in units:
-            out[j] = read[j] * tanh(cell[j])
+    vectorise()
+    for parent in range(start, end):
+        node, h, old = child[parent], from_hidden[parent], memory[parent]
+        while node >= 0:
+            x, cell, out = from_input[source[node]], memory[node], output[node]
+            for j in range(len(old)):
+                write, forget, new, read = _lstm_gates(x, h, bias, j)
+                cell[j] = forget * old[j] + write * new
+                out[j] = read * tanh(cell[j])
+            node = sibling[node]
 
 
 @kernel
 def lstm_backward(
     start: int,
     end: int,
-    parent: Indices,
+    child: Indices,
+    sibling: Indices,
     source: Indices,
+    from_input: Floats,
+    from_hidden: Operands,
+    bias: Floats,
     memory: Floats,
-    saved: Floats,
     d_output: Floats,
     d_memory: Floats,
     d_from_input: Floats,
-    d_from_hidden: Floats,
+    d_bias: Floats,
+    d_h: Floats,
 ) -> None:
-    use_wide_vectors()
-    units, one = range(memory.shape[1]), f32(1)
-    for node in range(start, end):
-        write, forget, new, read = saved[node, 0], saved[node, 1], saved[node, 2], saved[node, 3]
-        d_out, cell, d_cell = d_output[node], memory[node], d_memory[node]
-        old, d_old = memory[parent[node]], d_memory[parent[node]]
-        for j in units:  # from here on, a gate holds the gradient of its pre-activation
-            squashed, d_read = tanh(cell[j]), d_out[j] * read[j]
-            d_cell[j] += d_read * (one - squashed * squashed)
-            read[j] = d_read * squashed * (one - read[j])
-        for j in units:
-            d_old[j] += d_cell[j] * forget[j]
-        for j in units:
-            forget[j] *= d_cell[j] * old[j] * (one - forget[j])
-        for j in units:
-            d_new, n = d_cell[j] * write[j], new[j]
-            write[j], new[j] = d_new * n * (one - write[j]), d_new * (one - n * n)
-        for g in range(4):
-            add(d_from_input[source[node], g], saved[node, g])
-            add(d_from_hidden[parent[node], g], saved[node, g])
+    vectorise()
+    for parent in range(start, end):
+        node, h, old, d_old = child[parent], from_hidden[parent], memory[parent], d_memory[parent]
+        while node >= 0:
+            x, d_x, d_out = from_input[source[node]], d_from_input[source[node]], d_output[node]
+            for j in range(len(old)):
+                write, forget, new, read = _lstm_gates(x, h, bias, j)
+                squashed = tanh(memory[node, j])
+                d_cell = d_memory[node, j] + d_out[j] * read * (ONE - squashed * squashed)
+                d_old[j] += d_cell * forget
+                d_gates = (  # of their pre-activations
+                    d_cell * new * write * (ONE - write),
+                    d_cell * old[j] * forget * (ONE - forget),
+                    d_cell * write * (ONE - new * new),
+                    d_out[j] * squashed * read * (ONE - read),
+                )
+                for g in range(4):
+                    d_x[g, j] += d_gates[g]
+                    d_h[g, j] += d_gates[g]
+            node = sibling[node]
+        _hand_over(d_h, h, d_bias)

@@ -5,12 +5,14 @@ import numpy as np
 from lewis_hydra.game.shared.compiler import (
     Floats,
     Indices,
+    Operands,
     add,
     exp,
     f32,
     inlined,
     kernel,
-    use_wide_vectors,
+    store,
+    vectorise,
 )
 
 # Smaller probabilities count as 0: their gradients would be denormal numbers, which are slow.
@@ -41,18 +43,34 @@ def branch(
 
 
 @kernel
-def sum_rows(table: Floats, indices: Indices, out: Floats) -> None:
-    """A product with concatenated one-hot vectors."""
-    for i in range(len(indices)):
-        row = out[i]
-        for j in range(len(row)):
-            row[j] = 0
-        for k in range(indices.shape[1]):
-            add(row, table[indices[i, k]])
+def link(
+    start: int, middle: int, end: int, parent: Indices, child: Indices, sibling: Indices
+) -> None:
+    """Chain the nodes from `middle` to `end` to their parents, the nodes from `start`."""
+    child[start:middle] = -1
+    for node in range(middle, end):
+        sibling[node], child[parent[node]] = child[parent[node]], node
 
 
 @kernel
-def sum_rows_backward(d_out: Floats, indices: Indices, d_table: Floats) -> None:
+def accumulate(totals: Floats, terms: Operands) -> None:
+    for i in range(len(totals)):
+        add(totals[i], terms[i])
+
+
+@kernel
+def sum_rows(table: Floats, indices: Indices, room: Floats, out: Operands) -> None:
+    """A product with concatenated one-hot vectors. `room` is a zeroed row to work in."""
+    for i in range(len(indices)):
+        for k in range(indices.shape[1]):
+            add(room, table[indices[i, k]])
+        row = out[i]
+        for j in range(len(row)):
+            row[j], room[j] = store(room[j], out), 0
+
+
+@kernel
+def sum_rows_backward(d_out: Operands, indices: Indices, d_table: Floats) -> None:
     for i in range(len(indices)):
         for k in range(indices.shape[1]):
             add(d_table[indices[i, k]], d_out[i])
@@ -96,7 +114,7 @@ def softmax(logits: Floats, bias: Floats, probs: Floats, entropy: Floats) -> Non
 
 @kernel
 def _exponentiate(values: Floats, out: Floats) -> None:
-    use_wide_vectors()
+    vectorise()
     flat_values, flat_out = values.flat, out.flat  # one long loop suits a small vocabulary too
     for j in range(values.size):
         value = exp(flat_values[j])
