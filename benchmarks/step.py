@@ -1,5 +1,9 @@
-"""The paper's step on this CPU: the default path, the reference, and the products alone."""
+"""The paper's step on this CPU: the default path, the reference, and the products alone.
 
+Arguments are overrides for the default path, such as training.precision=fp32.
+"""
+
+import sys
 import time
 from typing import Any
 
@@ -47,12 +51,12 @@ def measure(overrides: list[str], steps: int) -> dict[str, Any]:
     }
 
 
-def main() -> None:
+def main(overrides: list[str]) -> None:
     for sizes, steps in SETTINGS.items():
         # The reference runs before and after, since a shared machine's speed drifts.
         rows = [
             alone(measure, [*setting(*sizes), *REFERENCE], REFERENCE_STEPS),
-            alone(measure, setting(*sizes), steps),
+            alone(measure, [*setting(*sizes), *overrides], steps),
             alone(measure, [*setting(*sizes), *REFERENCE], REFERENCE_STEPS),
         ]
         reference = (rows[0]["ms a step"] + rows[2]["ms a step"]) / 2
@@ -60,10 +64,11 @@ def main() -> None:
         rows[1]["limit (products alone)"] = reference / rows[1]["ms in products"]
         report(f"recipe=paper at {sizes}, first {steps} steps, {available_cores()} cores", rows)
     growth = [
-        {"inputs": i_val**2} | alone(measure, setting(2, i_val, 100, 3), 8) for i_val in (100, 316)
+        {"inputs": i_val**2} | alone(measure, [*setting(2, i_val, 100, 3), *overrides], 8)
+        for i_val in (100, 316)
     ]
     report("A step at ten times the inputs", growth)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
