@@ -2,7 +2,7 @@
 
 from lewis_hydra.config import Config
 
-# The CPU figures are those of the machine in docs/performance.md. The GPU's are guesses.
+# The CPU figures are those of a 2 GHz Skylake Xeon, in fp32. The GPU's are guesses.
 _CPU_FLOPS, _CPU_SECONDS_PER_SYMBOL, _CPU_SECONDS_PER_UNIT = 65e9, 5e-4, 2e-8
 _GPU_FLOPS, _GPU_SECONDS_PER_SYMBOL = 30e12, 1e-4
 _SECONDS_PER_RUN = 0.5
