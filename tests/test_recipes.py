@@ -9,12 +9,14 @@ import pytest
 import torch
 
 from lewis_hydra.config.schema import OptimizerConfig
+from lewis_hydra.engines.prefix.descent import Descent
 from lewis_hydra.errors import UserError
 from lewis_hydra.game import soap
 from lewis_hydra.game.estimators import hot_temperatures, make_estimator
 from lewis_hydra.game.stopping import Progress
 from tests.support.games import (
     LEAVE_ONE_OUT,
+    REFERENCE,
     SMALL,
     advance,
     backward,
@@ -50,14 +52,14 @@ def test_hot_weights_are_importance_weights_and_cold_ones_leave_one_out(phase, h
     ratios = [exp(-c / temperature) / exp(p) for c, p in zip(cost, log_prob, strict=True)]
     weights = torch.tensor([4 * r / sum(ratios[i - i % 4 :][:4]) for i, r in enumerate(ratios)])
     torch.testing.assert_close(estimator.advantage(cost, log_prob), 1 - weights)
-    torch.testing.assert_close(estimator.emphasis(cost, log_prob), 0.2 + 0.8 * weights)
-    assert estimator.entropy_weight == 0
+    torch.testing.assert_close(estimator.emphasis(cost, log_prob), 0.3 + 0.7 * weights)
+    assert estimator.bonus(torch.tensor(2.0)) == 0
 
     estimator.schedule(0, phase=1)
     plain = make_estimator(config_with(SMALL | ROBUST | {"estimator.heat": 0.0}), cpu)
     assert torch.equal(estimator.advantage(cost, log_prob), plain.advantage(cost, log_prob))
     assert (estimator.emphasis(cost, log_prob) == 1).all()
-    assert estimator.entropy_weight == plain.entropy_weight == 0.5
+    assert estimator.bonus(torch.tensor(2.0)) == plain.bonus(torch.tensor(2.0)) == 1
 
 
 def test_the_temperature_copes_with_any_channel():
@@ -67,40 +69,101 @@ def test_the_temperature_copes_with_any_channel():
     assert 0 < 2 * first == later < 0.01
 
 
-def naive_soap(weight, grads, rotated, lr, decay):
-    """In doubles, with the moments written out, and no tricks."""
-    axes, covariances = [np.eye(n) for n in weight.shape], [0, 0]
+def naive_soap(weight, grads, lr, decay):
+    """Of the columns, in doubles, with the moments written out, and no tricks."""
+    axes, covariance = np.eye(weight.shape[1]), 0
     mean, square = np.zeros((2, *weight.shape))
     for step, grad in enumerate(grads):
-        if step % soap.SAMPLE_EVERY == 1:
-            last, new = grads[step - 1], list(axes)
-            for side in rotated:
-                sample = last.T @ last if side else last @ last.T
-                covariances[side] += soap.FORGETTING * (sample - covariances[side])
-                if step % soap.TURN_EVERY == 1:
-                    new[side] = np.linalg.eigh(covariances[side])[1]
-            left, right = (old.T @ axis for old, axis in zip(axes, new, strict=True))
-            mean, square, axes = left.T @ mean @ right, (left**2).T @ square @ right**2, new
-        seen = axes[0].T @ grad @ axes[1]
+        if step % soap.TURN_EVERY == 1:
+            old, axes = axes, np.linalg.eigh(covariance)[1]
+            mean, square = mean @ old.T @ axes, square @ (old.T @ axes) ** 2
+        covariance, seen = soap.MEMORY * covariance + grad.T @ grad, grad @ axes
         mean, square = 0.9 * mean + 0.1 * seen, 0.999 * square + 0.001 * seen**2
         update = mean / (1 - 0.9 ** (step + 1)) / np.sqrt(square / (1 - 0.999 ** (step + 1)))
-        weight = weight * (1 - lr * decay) - lr * axes[0] @ update @ axes[1].T
+        weight = weight * (1 - lr * decay) - lr * update @ axes.T
     return weight
 
 
 @pytest.mark.parametrize(
-    ("shape", "rotated"), [((4, 3), (0, 1)), ((600, 3), (1,)), ((3, 600), (0,))]
+    ("shape", "turned"), [((4, 3), False), ((600, 3), False), ((3, 600), True)]
 )
-def test_soap_follows_its_formulas(shape, rotated):
+def test_soap_follows_its_formulas(shape, turned):
     layer, random = torch.nn.Linear(*shape[::-1]), np.random.default_rng(0)
     grads = random.normal(size=(90, *shape)) + random.normal(size=shape)
-    expected = naive_soap(layer.weight.detach().double().numpy(), grads, rotated, 0.01, 0.5)
+    weight = layer.weight.detach().T if turned else layer.weight.detach()
+    expected = naive_soap(weight.double().numpy(), grads.mT if turned else grads, 0.01, 0.5)
     optimizer = soap.Soap(OptimizerConfig("soap", lr=0.01, weight_decay=0.5), [layer])
     for step, grad in enumerate(grads):
         optimizer.schedule(step)
         layer.weight.grad.add_(torch.from_numpy(grad))
         optimizer.step([layer], [layer])
-    np.testing.assert_allclose(layer.weight.detach(), expected, atol=1e-3)
+    np.testing.assert_allclose(weight, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["adam", "adamw", "soap"])
+def test_the_cpu_engine_steps_as_the_optimizer_does(name):
+    # So wide an input has the encoder's rows rotated, and every other matrix's columns.
+    keys = ROBUST | {"optimizer.name": name, "game.i_val": 70, "channel.c_voc": 20}
+    ours, theirs = trainer_with(keys), trainer_with(keys)
+    descent = Descent(ours.optimizer)
+    for step in range(45):
+        pairs = zip(ours.agents.parameters(), theirs.agents.parameters(), strict=True)
+        for one, other in pairs:
+            one.grad.add_(noise := torch.randn_like(one))
+            other.grad.add_(noise)
+        for trainer, rule in (ours, descent), (theirs, theirs.optimizer):
+            trainer.optimizer.schedule(step, cold=step > 30)
+            rule.step(trainer.agents.values(), trainer.agents.values())
+        if step == 0:  # a covariance of low rank has many sets of axes: let both find the same
+            ours.load_state_dict(*theirs.state_dict())
+    torch.testing.assert_close(
+        ours.agents.state_dict(), theirs.agents.state_dict(), rtol=0, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(("cold", "kept"), [(False, 1 - 0.01 * 0.1), (True, 1)])
+def test_weights_decay_in_hot_phases_only(cold, kept):
+    trainer = trainer_with(ROBUST)
+    expected = {name: kept * tensor for name, tensor in trainer.agents.state_dict().items()}
+    trainer.optimizer.schedule(0, cold)
+    trainer.optimizer.step(trainer.agents.values(), trainer.agents.values())
+    torch.testing.assert_close(trainer.agents.state_dict(), expected)
+
+
+@pytest.mark.parametrize(("units", "rate"), [(10, 0.01), (20, 0.01), (80, 0.0025)])
+def test_the_rate_falls_beyond_its_width(units, rate):
+    trainer = trainer_with(ROBUST | {"optimizer.lr_width": 20, "agent.receiver_hidden": units})
+    assert trainer.optimizer.lr.item() == pytest.approx(rate)
+
+
+def test_old_errors_are_revisited_less_and_less():
+    keys = {"game.i_val": 10, "training.batch_size": 8000, "training.revisit": 1.0}
+    batches = trainer_with(ROBUST | keys | {"training.revisit_memory": 0.5}).batches
+    for wrong in ([3, 50], [7], [3, 9]):
+        batches.note_errors(torch.isin(torch.arange(90), torch.tensor(wrong)))
+    drawn = batches.draw(0).items
+    shares = [(drawn == batches.train[i]).float().mean().item() for i in (3, 7, 9, 50)]
+    assert shares == pytest.approx([1.25 / 3, 0.5 / 3, 1 / 3, 0.25 / 3], abs=0.02)
+
+
+def test_the_input_gain_is_the_first_states_deviation():
+    keys = {"agent.input_gain": 2.0, "agent.hidden": 200, "game.i_att": 3, "channel.c_len": 4}
+    trainer = trainer_with(keys | REFERENCE)
+    states = trainer.agents["sender"].encoder(trainer.task.view(torch.arange(64)))
+    assert states.std().item() == pytest.approx(2, rel=0.05)
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_a_memory_bias_makes_cells_keep_their_state(cell):
+    def moved(bias):
+        agents = trainer_with(REFERENCE | {"agent.cell": cell, "agent.memory_bias": bias}).agents
+        state, symbol = torch.full((1, 12), 50.0), torch.zeros(1, 5)
+        (layer,) = agents["sender"].cells
+        layer.weight_hh.data.zero_()
+        after = layer(symbol, state) if cell == "gru" else layer(symbol, (state, state))[1]
+        return (after / state - 1).abs().max().item()
+
+    assert moved(10.0) < 0.02 < 0.4 < moved(0.0)
 
 
 def test_a_renewed_agent_is_new_to_soap():
@@ -151,7 +214,8 @@ def test_the_cpu_engine_matches_the_reference(phase):
 
 def course(errors, **keys):
     """The steps at which the phase changed, and the progress, given an error every 100 steps."""
-    config, progress, switches = config_with(SMALL | ROBUST | keys), Progress(), []
+    config = config_with(SMALL | ROBUST | {"game.i_val": 10} | keys)
+    progress, switches = Progress(), []
     for error in errors:
         progress.step += 100
         progress.record(config, 1 - error, cost=1.0)
@@ -177,6 +241,7 @@ def test_a_run_gives_up_when_a_whole_cycle_gains_little():
     switches, progress = course([0.5] * 30)
     assert (switches, progress.stop_reason) == ([400, 700, 1000, 1300], "stalled")
     assert course([0.5] * 30, **{"training.give_up_below": 0.0})[1].stop_reason is None
+    assert course([0.5] * 30, **{"game.i_val": 4})[1].stop_reason is None  # seven inputs are wrong
     assert course([0.5] * 8 + [0.3] * 7)[1].stop_reason is None
 
 

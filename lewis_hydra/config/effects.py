@@ -9,6 +9,8 @@ def idle_keys(config: Config) -> dict[str, str]:
     gumbel, learner = estimator.name == "gumbel", config.parent is not None
     own_sender, own_receiver = learner or agent.sender is not None, agent.receiver is not None
     cells = {agent.of_sender.cell, agent.of_receiver.cell}
+    roles = (agent.of_sender, own_sender), (agent.of_receiver, own_receiver)
+    built = {network.cell for network, own in roles if not own}
     rules = [
         (
             not gumbel,
@@ -26,10 +28,12 @@ def idle_keys(config: Config) -> dict[str, str]:
             "optimizer.cold_factor training.give_up_below",
             "it needs a training.phase_patience",
         ),
+        (not config.training.revisit, "training.revisit_memory", "it needs a training.revisit"),
         (config.optimizer.name == "sgd", "optimizer.beta2", "SGD has no second moment"),
         (
             own_sender,
-            "agent.sender_cell agent.sender_hidden agent.sender_layers agent.sender_embedding",
+            "agent.sender_cell agent.sender_hidden agent.sender_layers agent.sender_embedding "
+            "agent.input_gain",
             "Sender is not the built-in one",
         ),
         (
@@ -43,6 +47,7 @@ def idle_keys(config: Config) -> dict[str, str]:
             "agent.receiver_layers agent.receiver_embedding",
             "a feed-forward Receiver has one layer and no embedding",
         ),
+        (not built & {"gru", "lstm"}, "agent.memory_bias", "it needs a built-in GRU or LSTM"),
         ("transformer" not in cells, "agent.heads", "it needs a Transformer"),
         (
             config.population.generations == 1,

@@ -144,6 +144,8 @@ class AgentConfig:
     receiver_layers: int | None = added(None)
     heads: int = added(4)
     impatient: bool = added(False)
+    input_gain: float | None = added(None)
+    memory_bias: float = added(0.0)
 
     @property
     def custom(self) -> bool:
@@ -198,6 +200,7 @@ class OptimizerConfig:
     weight_decay: float = optional(0.0)
     decay_steps: int | None = optional(None)
     cold_factor: float = added(1.0)
+    lr_width: int | None = added(None)
 
 
 @dataclass
@@ -205,6 +208,7 @@ class TrainingConfig:
     batch_size: int | None = 5120
     order: str = "fixed"
     revisit: float = optional(0.0)
+    revisit_memory: float = added(0.0)
     epoch_repeats: int = 60
     max_epochs: int | None = 3000
     max_steps: int | None = None
@@ -275,6 +279,12 @@ class Config:
         if self.estimator.entropy_weight is not None:
             return self.estimator.entropy_weight
         return round(0.4 * min(1, self.channel.c_len / self.game.i_att), 4)
+
+    @property
+    def lr(self) -> float:
+        """A wider layer sums more changed weights, so the same rate would move it further."""
+        width = self.optimizer.lr_width or self.agent.widest
+        return self.optimizer.lr * min(1, width / self.agent.widest)
 
     @property
     def steps_per_epoch(self) -> int:

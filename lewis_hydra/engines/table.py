@@ -17,7 +17,7 @@ _PREFIX_KEYS = {
     "channel": "c_voc c_len noise variable length_cost laziness",
     "agent": "cell hidden layers sender_cell sender_hidden sender_layers sender_embedding "
     "receiver_cell receiver_hidden receiver_layers receiver_embedding reset_receiver_every "
-    "impatient",
+    "impatient input_gain memory_bias",
 }
 _PREFIX_CELLS = ("gru", "lstm")
 

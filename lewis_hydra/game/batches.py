@@ -38,7 +38,7 @@ class Batches:
         self.train, self.device = task.splits["train"], task.device
         self.size, self.steps_per_epoch = config.batch_size, config.steps_per_epoch
         self.n_train = len(self.train)
-        # Which inputs were wrong at the last evaluation, as a running count for sampling.
+        # How often each input was wrong of late, as a running sum for sampling.
         self.wrong_so_far = torch.zeros(self.n_train, device=self.device)
         self.n_wrong = self.wrong_so_far[-1]
         self.chances: Tensor | None = None  # [n_train], unless they are all alike
@@ -56,7 +56,9 @@ class Batches:
 
     def note_errors(self, wrong: Tensor) -> None:
         few = wrong.float().mean() < REVISIT_BELOW_ERROR_RATE
-        self.wrong_so_far.copy_((wrong & few).cumsum(dim=0))
+        # Dwelling on the last errors alone mends them at the cost of those mended before.
+        self.wrong_so_far.mul_(self.config.training.revisit_memory)
+        self.wrong_so_far.add_((wrong & few).cumsum(dim=0))
 
     def draw(self, step: int) -> Batch:
         channel, estimator, device = self.config.channel, self.config.estimator, self.device

@@ -4,6 +4,7 @@ A `message` is one-hot, [rows, c_len, n_symbols], and `symbols` are its numbers,
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ class Channel:
         """[rows, c_len] the symbol that noise puts at each position, or -1."""
         shape = (rows, self.config.c_len)
         if not self.config.noise:
-            return torch.full(shape, -1, device=device)
+            return _no_noise(shape, device)
         hit = torch.rand(shape, device=device) < self.config.noise
         return torch.randint(self.config.c_voc, shape, device=device).where(hit, -1)
 
@@ -75,6 +76,11 @@ class VariableChannel(Channel):
         """A lazy Sender (Rita et al., 2020) pays in full only once the batch is understood."""
         share = accuracy() ** self.config.laziness if self.config.laziness else 1.0
         return cost + self.config.length_cost * share * content(message).sum(dim=1)
+
+
+@lru_cache(maxsize=2)
+def _no_noise(shape: tuple[int, int], device: torch.device) -> Tensor:
+    return torch.full(shape, -1, device=device)
 
 
 def content(message: Tensor) -> Tensor:

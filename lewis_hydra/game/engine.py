@@ -1,12 +1,15 @@
 """What the trainer asks of an engine. `lewis_hydra.engines` has them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 from torch import Tensor, nn
 
 from lewis_hydra.game.batches import Batch
 from lewis_hydra.game.estimators import Estimator, Outcome
+from lewis_hydra.game.optimizer import Optimizer
 from lewis_hydra.game.population import Turn
 from lewis_hydra.game.tasks.base import Trial
 
@@ -23,6 +26,26 @@ class Engine(Protocol):
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         """The task's greedy guesses, in strict fp32."""
 
-    def prepare(self, learn: Learn, rows: int, state: list[Tensor]) -> Learn:
+    def prepare(self, learn: "Update", rows: int, state: list[Tensor]) -> Learn:
         """`learn`, or something faster with the same effect on `state`, which is all it changes."""
         return learn
+
+
+@dataclass(frozen=True)
+class Update:
+    """One step of learning. Nothing here waits for the device.
+
+    It stands apart from the trainer so that no cycle keeps a finished run's CUDA graphs alive.
+    """
+
+    engine: Engine
+    estimator: Estimator
+    optimizer: Optimizer
+    totals: Tensor  # loss, cost and entropy, summed since the last evaluation
+
+    def __call__(self, turn: Turn, batch: Batch) -> None:
+        loss, outcome = self.engine.backward(turn, batch, self.estimator)
+        self.optimizer.step(turn.learners, (turn.sender, turn.receiver))
+        cost, entropy = batch.weight @ outcome.cost, batch.weight @ outcome.entropy
+        self.estimator.observe(cost)
+        self.totals.add_(torch.stack([loss, cost, entropy]))

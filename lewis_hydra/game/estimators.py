@@ -9,6 +9,8 @@ from torch import Tensor
 from lewis_hydra.config import Config
 from lewis_hydra.game.symbols import one_hot
 
+PLAIN_SHARE = 0.3  # of Receiver's loss in hot phases: it also learns what Sender is giving up
+
 
 class Outcome(NamedTuple):
     """One round of the game, for each row of a batch."""
@@ -24,7 +26,7 @@ class Estimator:
 
     def __init__(self, config: Config, device: torch.device) -> None:
         self.config = config.estimator
-        self.entropy_weight: Tensor | float = config.entropy_weight
+        self.entropy_weight = config.entropy_weight
         self.state: dict[str, Tensor] = {}
 
     def schedule(self, step: int, phase: int = 0) -> None:
@@ -42,13 +44,15 @@ class Estimator:
         """The factor of each message's cost in the loss, from which Receiver learns."""
         return 1.0
 
-    def observe(self, mean_cost: Tensor) -> None:
+    def bonus(self, entropy: Tensor) -> Tensor:
+        return self.entropy_weight * entropy
+
+    def observe(self, mean_cost: Tensor | float) -> None:
         """Learn from a batch, after its loss was computed."""
 
     def loss(self, outcome: Outcome, weight: Tensor) -> Tensor:
         seen = outcome.cost.detach(), outcome.log_prob.detach()
-        reinforce = self.advantage(*seen) * outcome.log_prob
-        bonus = self.entropy_weight * outcome.entropy
+        reinforce, bonus = self.advantage(*seen) * outcome.log_prob, self.bonus(outcome.entropy)
         return (weight * (self.emphasis(*seen) * outcome.cost + reinforce - bonus)).sum()
 
 
@@ -73,13 +77,15 @@ class RunningMeanReinforce(Reinforce):
     def advantage(self, cost: Tensor, log_prob: Tensor) -> Tensor:
         return cost - self.baseline
 
-    def observe(self, mean_cost: Tensor) -> None:
+    def observe(self, mean_cost: Tensor | float) -> None:
         self.batches += 1
         self.baseline += (mean_cost - self.baseline) / self.batches
 
 
 class LeaveOneOutReinforce(Reinforce):
     """Each message is compared with the mean cost of the others for the same input."""
+
+    temperature = 0.0  # of a hot phase
 
     def advantage(self, cost: Tensor, log_prob: Tensor) -> Tensor:
         k = self.config.messages_per_input
@@ -98,34 +104,34 @@ class Tempered(LeaveOneOutReinforce):
     lucky message at once, and a costly try is punished no more than a mediocre one.
     """
 
-    PLAIN_SHARE = 0.2  # of Receiver's loss, so that it also learns what Sender is giving up
-
     def __init__(self, config: Config, device: torch.device) -> None:
         super().__init__(config, device)
         self.temperatures, self.when_cold = hot_temperatures(config), config.entropy_weight
-        self.temperature = torch.tensor(self.temperatures[0], device=device)
-        self.hot = torch.ones((), dtype=torch.bool, device=device)
-        self.entropy_weight = self.bonus = torch.zeros((), device=device)
+        self.on_device, self.phase = torch.zeros(2, device=device), -1
+        self.schedule(0)
 
     def schedule(self, step: int, phase: int = 0) -> None:
-        cold = phase % 2
-        self.temperature.fill_(self.temperatures[phase > 0])
-        self.hot.fill_(not cold)
-        self.bonus.fill_(self.when_cold if cold else 0)
+        if phase != self.phase:
+            self.phase, cold = phase, phase % 2
+            self.temperature = 0.0 if cold else self.temperatures[phase > 0]
+            self.entropy_weight = self.when_cold if cold else 0.0
+            self.on_device.copy_(torch.tensor([self.temperature, self.entropy_weight]))
 
     def advantage(self, cost: Tensor, log_prob: Tensor) -> Tensor:
-        return (1 - self._weights(cost, log_prob)).where(
-            self.hot, super().advantage(cost, log_prob)
-        )
+        hot = 1 - self._weights(cost, log_prob)
+        return hot.where(self.on_device[0] > 0, super().advantage(cost, log_prob))
 
     def emphasis(self, cost: Tensor, log_prob: Tensor) -> Tensor:
-        mixed = self.PLAIN_SHARE + (1 - self.PLAIN_SHARE) * self._weights(cost, log_prob)
-        return mixed.where(self.hot, 1)
+        hot = PLAIN_SHARE + (1 - PLAIN_SHARE) * self._weights(cost, log_prob)
+        return hot.where(self.on_device[0] > 0, 1)
+
+    def bonus(self, entropy: Tensor) -> Tensor:
+        return self.on_device[1] * entropy
 
     def _weights(self, cost: Tensor, log_prob: Tensor) -> Tensor:
         """[rows] importance weights, with a mean of 1 over each input's messages."""
         k = self.config.messages_per_input
-        return k * (cost / -self.temperature - log_prob).view(-1, k).softmax(dim=1).flatten()
+        return k * (cost / -self.on_device[0] - log_prob).view(-1, k).softmax(dim=1).flatten()
 
 
 def hot_temperatures(config: Config) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from lewis_hydra.config.schema import OptimizerConfig
 from lewis_hydra.game.agents.pair import Receiver, Sender
 
+EPSILON = 1e-8
 _ALIGNMENT = 16  # floats: matrix products are slower on weights that straddle cache lines
 
 
@@ -57,7 +58,9 @@ class Optimizer:
                 self.slots[agent] = shares = list(map(Slot.of, parameters))
             self.all_slots += shares
         self.lr = torch.tensor(config.lr, device=self.all_slots[0].parameter.device)
-        self.one = torch.ones_like(self.lr)
+        self.decay = torch.full_like(self.lr, config.weight_decay)
+        self.decoupled = config.name in ("adamw", "soap")  # else the decay is part of the gradient
+        self.one, self.cold = torch.ones_like(self.lr), False
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -74,6 +77,9 @@ class Optimizer:
         if config.decay_steps or config.cold_factor != 1:
             lr = config.lr / (1 + step / config.decay_steps) if config.decay_steps else config.lr
             self.lr.fill_(lr * config.cold_factor if cold else lr)
+        if cold != self.cold:  # settling needs margins, which grow with the weights
+            self.cold = cold
+            self.decay.fill_(0 if cold else config.weight_decay)
 
     def forget(self, agent: nn.Module) -> None:
         """Drop what was learnt about an agent that starts afresh."""
@@ -85,9 +91,14 @@ class Optimizer:
     def step(self, learners: Iterable[nn.Module], players: Iterable[nn.Module]) -> None:
         """Apply the learners' gradients, then clear those of all who played."""
         config, slots = self.config, [slot for agent in learners for slot in self.slots[agent]]
+        for parameter, grad, *_ in slots if config.weight_decay else ():
+            if self.decoupled:
+                parameter.mul_(1 - self.lr * self.decay)
+            else:
+                grad.addcmul_(parameter, self.decay)
         if config.name == "sgd":
             for parameter, grad, mean, _, _ in slots:
-                mean.mul_(config.beta1).add_(grad).add_(parameter, alpha=config.weight_decay)
+                mean.mul_(config.beta1).add_(grad)
                 parameter.addcmul_(mean, self.lr, value=-1)
         else:
             for dtype in {slot.parameter.dtype for slot in slots}:
@@ -98,7 +109,7 @@ class Optimizer:
         """The kernel behind `torch.optim`'s fused Adam, without the checks that outlast it."""
         config, (parameters, grads, means, squares, steps) = self.config, zip(*slots, strict=True)
         torch._foreach_add_(steps, [self.one] * len(steps))
-        (torch._fused_adamw_ if config.name != "adam" else torch._fused_adam_)(
+        torch._fused_adam_(
             parameters,
             grads,
             means,
@@ -108,8 +119,8 @@ class Optimizer:
             lr=self.lr,
             beta1=config.beta1,
             beta2=config.beta2,
-            weight_decay=config.weight_decay,
-            eps=1e-8,
+            weight_decay=0.0,
+            eps=EPSILON,
             amsgrad=False,
             maximize=False,
         )

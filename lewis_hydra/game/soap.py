@@ -1,4 +1,4 @@
-"""SOAP (Vyas et al., 2024): AdamW, with each matrix seen along its gradients' principal axes.
+"""SOAP (Vyas et al., 2024), one-sided: AdamW, along the principal axes of a matrix's gradients.
 
 A step only multiplies by the axes, so a CUDA graph can replay it. They are found in `schedule`.
 """
@@ -11,89 +11,85 @@ from torch import Tensor, nn
 from lewis_hydra.config.schema import OptimizerConfig
 from lewis_hydra.game.optimizer import Optimizer, Slot
 
-LONGEST_SIDE = 512  # a longer side of a matrix keeps its own axes: others would cost too much
-SAMPLE_EVERY, TURN_EVERY = 4, 40  # steps
-FORGETTING = 0.1  # of the covariances, at each sample
+CHEAP_SIDE, LONGEST_SIDE = 128, 1024  # a matrix with no side as short as the second is not rotated
+TURN_EVERY = 40  # steps
+MEMORY = 0.975  # the share of a covariance that outlasts a step
+
+
+def _side(weight: Tensor) -> int:
+    """Which is rotated: 1 for the columns, a layer's inputs, or 0 if the rows cost much less."""
+    rows, columns = weight.shape
+    return int(columns <= max(rows, CHEAP_SIDE))
 
 
 class Matrix:
-    """A side is 0 for the rows and 1 for the columns. Adam's moments are kept along the axes."""
+    """Adam's moments are kept along its axes.
 
-    def __init__(self, slot: Slot) -> None:
-        self.slot, self.weight = slot, slot.parameter.detach()
-        self.before, self.latest = torch.zeros_like(self.weight), torch.zeros_like(self.weight)
-        sides = {side: n for side, n in enumerate(self.weight.shape) if n <= LONGEST_SIDE}
-        self.covariances = {side: self.weight.new_zeros(n, n) for side, n in sides.items()}
-        self.axes = {side: self.weight.new_zeros(n, n) for side, n in sides.items()}
+    The tensors here are transposed if need be, so that the axes always multiply from the right.
+    """
+
+    def __init__(self, slot: Slot, squares: Tensor) -> None:
+        self.slot, self.side = slot, _side(slot.parameter)
+        tensors = slot.parameter.detach(), slot.grad, slot.mean, slot.square
+        self.weight, self.grad, self.mean, self.square = (t if self.side else t.T for t in tensors)
+        length = self.weight.shape[1]
+        self.covariance, self.axes = (square.view(length, length) for square in squares)
         self.forget()
 
-    @property
-    def state(self) -> dict[str, Tensor]:
-        kinds = {"covariance": self.covariances, "axes": self.axes}
-        by_side = {f"{kind}{side}": t for kind, of in kinds.items() for side, t in of.items()}
-        return {"latest": self.latest} | by_side
-
     def forget(self) -> None:
-        for tensor in self.state.values():
-            tensor.zero_()
-        for axes in self.axes.values():
-            axes.fill_diagonal_(1)
+        self.covariance.zero_()
+        self.axes.zero_().fill_diagonal_(1)
 
-    def enter(self) -> None:
-        """Leave Adam a rotated gradient, and zeros to write its update on."""
-        rotated = self.latest.copy_(self.slot.grad)
-        for side, axes in self.axes.items():
-            rotated = rotated @ axes if side else axes.T @ rotated
-        self.slot.grad.copy_(rotated)
-        self.before.copy_(self.weight)
+    def enter(self) -> Tensor:
+        """Leave Adam a rotated gradient, and zeros to write its update on. Returns the weights."""
+        self.covariance.addmm_(self.grad.T, self.grad, beta=MEMORY)
+        self.grad.copy_(self.grad @ self.axes)
+        before = self.weight.clone()
         self.weight.zero_()
+        return before
 
-    def leave(self, kept: Tensor) -> None:
-        """Rotate the update back, and add it to what weight decay has `kept`."""
-        update = self.weight
-        for side, axes in self.axes.items():
-            update = update @ axes.T if side else axes @ update
-        torch.addcmul(update, self.before, kept, out=self.weight)
-
-    def sample(self) -> None:
-        for side, covariance in self.covariances.items():
-            grad = self.latest.T if side else self.latest
-            covariance.addmm_(grad, grad.T, beta=1 - FORGETTING, alpha=FORGETTING)
+    def leave(self, decayed: Tensor) -> None:
+        """Rotate the update back, and add it to the `decayed` weights."""
+        self.weight.copy_(decayed.addmm_(self.weight, self.axes.T))
 
     def turn(self) -> None:
-        """Move to the covariances' eigenvectors, and take the moments along."""
-        for side, covariance in self.covariances.items():
-            # Scaled and shifted so that the solver copes with a low rank, or with a diverged run.
-            scaled = (covariance / covariance.trace()).nan_to_num_(0, 0, 0)
-            scaled.diagonal().add_(1e-6)
-            axes = torch.linalg.eigh(scaled).eigenvectors
-            change = self.axes[side].T @ axes
-            for moment, by in (self.slot.mean, change), (self.slot.square, change.square()):
-                moment.copy_(moment @ by if side else by.T @ moment)
-            self.axes[side].copy_(axes)
+        """Move to the covariance's eigenvectors, and take the moments along."""
+        # Scaled and shifted so that the solver copes with a low rank, or with a diverged run.
+        scaled = (self.covariance / self.covariance.trace()).nan_to_num_(0, 0, 0)
+        scaled.diagonal().add_(1e-6)
+        axes = torch.linalg.eigh(scaled).eigenvectors
+        change = self.axes.T @ axes
+        self.mean.copy_(self.mean @ change)
+        self.square.copy_(self.square @ change.square())
+        self.axes.copy_(axes)
 
 
 class Soap(Optimizer):
     def __init__(self, config: OptimizerConfig, agents: Iterable[nn.Module]) -> None:
         super().__init__(config, agents)
-        slot_of = {slot.parameter: slot for slot in self.all_slots if slot.parameter.dim() == 2}
-        self.matrices = {
-            agent: [Matrix(slot_of[p]) for p in agent.parameters() if p in slot_of]
-            for agent in self.slots
+        self.squares: dict[nn.Module, Tensor] = {}  # [2, n] its covariances and axes, end to end
+        self.matrices: dict[nn.Module, list[Matrix]] = {}
+        slot_of = {
+            slot.parameter: slot
+            for slot in self.all_slots
+            if slot.parameter.dim() == 2 and min(slot.parameter.shape) <= LONGEST_SIDE
         }
+        for agent in self.slots:
+            slots = [slot_of[p] for p in agent.parameters() if p in slot_of]
+            sizes = [slot.grad.shape[_side(slot.grad)] ** 2 for slot in slots]
+            like = slots[0].grad if slots else self.lr
+            squares = self.squares[agent] = like.new_zeros(2, sum(sizes))
+            self.matrices[agent] = list(map(Matrix, slots, squares.split(sizes, dim=1)))
 
     @property
     def state(self) -> dict[str, Tensor]:
-        numbered = enumerate(self._of(self.matrices))
-        return super().state | {f"{k}.{i}": t for i, m in numbered for k, t in m.state.items()}
+        return super().state | {f"squares.{i}": t for i, t in enumerate(self.squares.values())}
 
     def schedule(self, step: int, cold: bool = False) -> None:
         super().schedule(step, cold)
-        if step % SAMPLE_EVERY == 1:
+        if step % TURN_EVERY == 1:
             for matrix in self._of(self.matrices):
-                matrix.sample()
-                if step % TURN_EVERY == 1:
-                    matrix.turn()
+                matrix.turn()
 
     def forget(self, agent: nn.Module) -> None:
         super().forget(agent)
@@ -102,12 +98,11 @@ class Soap(Optimizer):
 
     @torch.no_grad()
     def step(self, learners: Iterable[nn.Module], players: Iterable[nn.Module]) -> None:
-        matrices, kept = self._of(learners), 1 - self.lr * self.config.weight_decay
-        for matrix in matrices:
-            matrix.enter()
+        matrices, kept = self._of(learners), 1 - self.lr * self.decay
+        before = [matrix.enter() for matrix in matrices]
         super().step(learners, players)
-        for matrix in matrices:
-            matrix.leave(kept)
+        for matrix, weight in zip(matrices, before, strict=True):
+            matrix.leave(weight.mul_(kept))
 
     def _of(self, agents: Iterable[nn.Module]) -> list[Matrix]:
         return [matrix for agent in agents for matrix in self.matrices[agent]]

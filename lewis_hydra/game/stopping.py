@@ -11,6 +11,7 @@ IMPROVEMENT = 0.9
 COOL_BELOW = 0.03  # the error rate at which the first hot phase has done its work
 # A cold phase must end with this share of the last one's error rate, or less, to give hope.
 HOPE = 0.75
+HANDFUL = 10  # of wrong inputs, which one lucky hot phase may mend
 
 
 @dataclass
@@ -51,7 +52,9 @@ class Progress:
         if 1 - train_acc < IMPROVEMENT * self.error_mark:
             self.error_mark, self.improved_at = 1 - train_acc, self.step
         # A user's cost may be negative.
-        if cost < self.cost_mark * (IMPROVEMENT if self.cost_mark > 0 else 2 - IMPROVEMENT):
+        cheaper = cost < self.cost_mark * (IMPROVEMENT if self.cost_mark > 0 else 2 - IMPROVEMENT)
+        # In a cold phase the cost falls anyway, as the agents grow surer of what they know.
+        if cheaper and not self.cold:
             self.cost_mark, self.improved_at = cost, self.step
 
         patience, ending = config.training.patience, None
@@ -80,7 +83,8 @@ class Progress:
         if self.cold:
             return False
         self.cold_error = error
-        return last is not None and error > HOPE * last and 1 - error < training.give_up_below
+        far = 1 - error < training.give_up_below and error * config.game.n_train > HANDFUL
+        return far and last is not None and error > HOPE * last
 
     def hand_over(self, config: Config) -> None:
         start, generation = self.step + config.population.imitation_steps, self.generation + 1

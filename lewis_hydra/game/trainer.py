@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from lewis_hydra.config import Config
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.pair import FrozenSender
-from lewis_hydra.game.batches import Batch, Batches
-from lewis_hydra.game.engine import Engine
-from lewis_hydra.game.estimators import Estimator, make_estimator
+from lewis_hydra.game.batches import Batches
+from lewis_hydra.game.engine import Engine, Update
+from lewis_hydra.game.estimators import make_estimator
 from lewis_hydra.game.evaluation import Evaluator, rows_at_once
 from lewis_hydra.game.optimizer import Optimizer
-from lewis_hydra.game.population import AgentFactory, Population, Turn
+from lewis_hydra.game.population import AgentFactory, Population
 from lewis_hydra.game.round import Round
 from lewis_hydra.game.soap import Soap
 from lewis_hydra.game.stopping import Progress
@@ -28,26 +28,6 @@ LANGUAGE = "trainer.language"  # in a learner's checkpoint, which so needs no pa
 
 class UnfitCheckpointError(Exception):
     """Its tensors are not those of this run."""
-
-
-@dataclass(frozen=True)
-class Update:
-    """One step of learning. Nothing here waits for the device.
-
-    It stands apart from the trainer so that no cycle keeps a finished run's CUDA graphs alive.
-    """
-
-    engine: Engine
-    estimator: Estimator
-    optimizer: Optimizer
-    totals: Tensor  # loss, cost and entropy, summed since the last evaluation
-
-    def __call__(self, turn: Turn, batch: Batch) -> None:
-        loss, outcome = self.engine.backward(turn, batch, self.estimator)
-        self.optimizer.step(turn.learners, (turn.sender, turn.receiver))
-        cost, entropy = batch.weight @ outcome.cost, batch.weight @ outcome.entropy
-        self.estimator.observe(cost)
-        self.totals.add_(torch.stack([loss, cost, entropy]))
 
 
 class Trainer:
@@ -67,7 +47,7 @@ class Trainer:
         self.agents = Population(config, make_sender, make_receiver).to(self.device)
         self.estimator = make_estimator(config, self.device)
         rule = Soap if config.optimizer.name == "soap" else Optimizer
-        self.optimizer = rule(config.optimizer, self.agents.values())
+        self.optimizer = rule(replace(config.optimizer, lr=config.lr), self.agents.values())
         self.batches = Batches(config, task)
         self.progress = Progress()
         self.totals = torch.zeros(3, dtype=torch.float64, device=self.device)

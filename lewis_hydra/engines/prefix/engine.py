@@ -8,14 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
-from lewis_hydra.engines.prefix.compiler import Indices, f32, whole
+from lewis_hydra.engines.prefix.compiler import Floats, Indices, f32, whole
+from lewis_hydra.engines.prefix.descent import Descent
+from lewis_hydra.engines.prefix.factors import Means, weigh
 from lewis_hydra.engines.prefix.products import BF16, STRICT
 from lewis_hydra.engines.prefix.receiver import TreeReceiver
 from lewis_hydra.engines.prefix.sender import TreeSender
 from lewis_hydra.engines.prefix.tree import Room
 from lewis_hydra.game.agents.pair import FrozenSender, Receiver, Sender
 from lewis_hydra.game.batches import Batch
-from lewis_hydra.game.engine import Engine, Learn
+from lewis_hydra.game.engine import Engine, Learn, Update
 from lewis_hydra.game.estimators import Estimator, Outcome
 from lewis_hydra.game.population import Turn
 from lewis_hydra.game.tasks.base import Trial
@@ -38,18 +40,29 @@ class PrefixEngine(Engine):
         self.players: dict[tuple[nn.Module, bool], Any] = {}
         self.passes: dict[Callable[..., Any], Callable[..., Any]] = {}
 
-    def prepare(self, learn: Learn, rows: int, state: list[Tensor]) -> Learn:
-        def without_autograd(turn: Turn, batch: Batch) -> None:
-            with torch.inference_mode():  # which makes PyTorch's small operations cheaper
-                learn(turn, batch)
+    def prepare(self, learn: Update, rows: int, state: list[Tensor]) -> Learn:
+        """The same update without PyTorch, whose calls would cost as much as a small pass."""
+        estimator, optimizer, totals = learn.estimator, learn.optimizer, learn.totals.numpy()
+        descent = optimizer if optimizer.config.name == "sgd" else Descent(optimizer)
 
-        return without_autograd
+        def update(turn: Turn, batch: Batch) -> None:
+            means, _, _ = self._play(turn, batch, estimator)
+            descent.step(turn.learners, turn.learners)
+            estimator.observe(means.item(1))
+            np.add(totals, means, out=totals)
 
-    @np.errstate(all="ignore")  # the trainer reports a diverged run
+        return update
+
     def backward(self, turn: Turn, batch: Batch, estimator: Estimator) -> tuple[Tensor, Outcome]:
-        channel, items, weight = self.channel, _array(batch.items), batch.weight.numpy()
-        # Each row's cost, log-probability and entropy, and their factors in the loss.
-        terms, factors = np.zeros((2, 3, len(items)), f32)
+        means, terms, message = self._play(turn, batch, estimator)
+        return torch.tensor(means[0]), Outcome(*map(torch.from_numpy, (*terms, message)))
+
+    def _play(
+        self, turn: Turn, batch: Batch, estimator: Estimator
+    ) -> tuple[Means, Floats, Indices]:
+        """Give the learners their gradients. Returns what `weigh` gives and takes, and messages."""
+        channel, items, weight = self.channel, _array(batch.items), _array(batch.weight)
+        terms, factors = np.zeros((3, len(items)), f32), np.empty((3, len(items)), f32)
         if frozen := isinstance(turn.sender, FrozenSender):
             message = _array(self.speak(turn.sender, batch.items))
         else:
@@ -65,17 +78,13 @@ class PrefixEngine(Engine):
                 right = (self._guess(receiver, len(items)) == self.attributes[items]).all(axis=1)
                 share = np.average(right, weights=weight) ** channel.laziness
             terms[0] += channel.length_cost * share * (message < channel.c_voc).sum(axis=1)
-        outcome = Outcome(*map(torch.from_numpy, (*terms, message)))
 
-        factors[0] = _values(estimator.emphasis(outcome.cost, outcome.log_prob))
-        factors[1] = _values(estimator.advantage(outcome.cost, outcome.log_prob))
-        factors[2] = -_values(estimator.entropy_weight)
-        factors *= weight
+        means = weigh(estimator, terms, weight, factors)
         if turn.receiver in turn.learners:
             self._run(TreeReceiver.backward, receiver, guesses, targets, factors[0])
         if turn.sender in turn.learners and not frozen:
             self._run(TreeSender.backward, sender, message, factors[1:])
-        return torch.from_numpy(np.asarray((factors * terms).sum())), outcome
+        return means, terms, message
 
     def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
         if isinstance(sender, FrozenSender):
@@ -126,7 +135,3 @@ class PrefixEngine(Engine):
 
 def _array(tensor: Tensor) -> Any:
     return np.ascontiguousarray(tensor.numpy())
-
-
-def _values(factor: Tensor | float) -> Any:
-    return factor.numpy() if isinstance(factor, Tensor) else factor

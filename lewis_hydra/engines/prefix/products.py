@@ -99,7 +99,13 @@ class Linear(NamedTuple):
         return cls(*views(weight), *views(bias))
 
     def apply(self, products: Products, inputs: Operands, out: Floats) -> None:
-        products.multiply(inputs, self.weight.T, out)
+        self.apply_with(products, self.weight.T, inputs, out)
+
+    def apply_with(
+        self, products: Products, transposed: Floats, inputs: Operands, out: Floats
+    ) -> None:
+        """For many rows, a contiguous copy of the weight's transpose is faster."""
+        products.multiply(inputs, transposed, out)
         rows.add_bias(out, self.bias)
 
     def learn(self, products: Products, inputs: Operands, d_out: Floats) -> None:

@@ -15,6 +15,7 @@ class TreeReceiver(NamedTuple):
     i_val: int
     ruled_out: Floats  # [i_att * i_val] to add to the logits
     head: Linear
+    head_transposed: Floats
     embedding: Floats
     d_embedding: Floats
     heard: Indices  # [rows]
@@ -39,6 +40,7 @@ class TreeReceiver(NamedTuple):
             ruled_out.shape[1],
             ruled_out.ravel(),
             head,
+            room("head", units, outputs),
             *views(receiver.embedding),
             room.indices("heard", room.rows),
             room.indices("place", room.nodes),
@@ -69,7 +71,8 @@ class TreeReceiver(NamedTuple):
         guesses: int = paths.ask(tree.path, len(message), place, self.asked)
         logits = self.logits[:guesses]
         rows.gather(top.operand, place, self.states)
-        self.head.apply(tree.products, self.states[:guesses], logits)
+        rows.transpose(self.head.weight, self.head_transposed)
+        self.head.apply_with(tree.products, self.head_transposed, self.states[:guesses], logits)
         rows.add_bias(logits, self.ruled_out)
         if len(targets):
             choices.softmax(logits, self.i_val, self.probs[:guesses], self.spare)

@@ -15,6 +15,7 @@ class TreeSender(NamedTuple):
     end: int  # the symbol that ends a message
     encoder: Linear
     head: Linear
+    head_transposed: Floats
     embedding: Floats
     d_embedding: Floats
     first_input: Floats  # [1, embedding]; to the tree it is one more symbol
@@ -42,6 +43,7 @@ class TreeSender(NamedTuple):
             end,
             Linear.of(sender.encoder.weight, sender.encoder.bias),
             Linear.of(sender.head.weight, sender.head.bias),
+            room("head", units, symbols),
             *views(sender.embedding),
             first_input[None],
             d_first_input[None],
@@ -70,11 +72,12 @@ class TreeSender(NamedTuple):
         rows.look_up(self.values, self.active, roots, zeros, bottom.output)
         rows.look_up(self.folded, self.active, roots, zeros, bottom.from_hidden)
 
+        rows.transpose(self.head.weight, self.head_transposed)
         said[:] = symbols
         for position in range(message.shape[1]):
             start, stop = tree.descend(position + 1, said)
             node, logits = tree.path[position + 1][: len(items)], self.log_probs[start:stop]
-            self.head.apply(products, top.operand[start:stop], logits)
+            self.head.apply_with(products, self.head_transposed, top.operand[start:stop], logits)
             if len(uniform):
                 choices.softmax(logits, symbols, self.probs[start:stop], self.entropy[start:stop])
                 choices.sample(self.probs, node, uniform, position, said)

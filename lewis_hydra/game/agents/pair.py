@@ -20,9 +20,13 @@ Say = Callable[[Tensor], Tensor]
 class Sender(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        channel, network = config.channel, config.agent.of_sender
+        game, channel, network = config.game, config.channel, config.agent.of_sender
         width, self.c_len = config.agent.sender_embedding, channel.c_len
-        self.encoder = nn.Linear(config.game.n_features, network.hidden)
+        self.encoder = nn.Linear(game.n_features, network.hidden)
+        if gain := config.agent.input_gain:
+            # PyTorch's own scale takes every input to be active, but few of a one-hot's are.
+            active = game.n_features if game.has_features else len(game.sizes)
+            nn.init.normal_(self.encoder.weight, std=gain / active**0.5)
         self.first_input = nn.Parameter(0.01 * torch.randn(width))
         self.embedding = nn.Parameter(torch.randn(channel.n_symbols, width))
         self.cells = load_part(CELLS[network.cell])(network, width, config)

@@ -11,9 +11,12 @@ _KINDS = {"rnn": nn.RNNCell, "gru": nn.GRUCell, "lstm": nn.LSTMCell}
 
 
 class Recurrence(nn.ModuleList):
-    def __init__(self, network: Network, inputs: int, _config: Config) -> None:
+    def __init__(self, network: Network, inputs: int, config: Config) -> None:
         kind, (_, hidden, layers) = _KINDS[network.cell], network
         super().__init__(kind(hidden if layer else inputs, hidden) for layer in range(layers))
+        if kind is not nn.RNNCell:
+            for cell in self:  # the second gate keeps the state: a GRU's update, an LSTM's forget
+                cell.get_parameter("bias_hh").data[hidden : 2 * hidden] += config.agent.memory_bias
 
     def start(self, hidden: Tensor | None = None) -> list[State]:
         """Zeros, except that `hidden` is the bottom layer's first hidden state."""
