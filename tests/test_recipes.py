@@ -1,5 +1,6 @@
 """The parts of recipe=robust, each against a naive version of itself."""
 
+from copy import deepcopy
 from dataclasses import asdict
 from itertools import islice
 from math import exp, log
@@ -67,6 +68,13 @@ def test_the_temperature_copes_with_any_channel():
     assert hot_temperatures(narrow) == pytest.approx((0.3, 0.36))
     first, later = hot_temperatures(vast)
     assert 0 < 2 * first == later < 0.01
+
+
+def test_discrimination_is_as_much_cooler_as_a_rival_is_rare():
+    keys = ROBUST | {"channel.c_len": 1, "game.name": "discrimination"}
+    everyone, few = (config_with(keys | {"game.candidates": n}) for n in (90, 5))
+    assert hot_temperatures(everyone) == pytest.approx((0.6, 0.72))
+    assert hot_temperatures(few) == pytest.approx((0.6 * 4 / 89, 0.72 * 4 / 89))
 
 
 def naive_soap(weight, grads, lr, decay):
@@ -164,6 +172,20 @@ def test_a_memory_bias_makes_cells_keep_their_state(cell):
         return (after / state - 1).abs().max().item()
 
     assert moved(10.0) < 0.02 < 0.4 < moved(0.0)
+
+
+def test_soap_steps_an_agent_that_moves_its_weights_and_mixes_precisions():
+    torch.manual_seed(0)
+    still = torch.nn.ModuleList([torch.nn.Linear(3, 4), torch.nn.Linear(3, 4).double()])
+    moving = deepcopy(still)
+    optimizer = soap.Soap(OptimizerConfig("soap", lr=0.1), [still, moving])
+    for step in range(3):
+        optimizer.schedule(step)
+        for one, other in zip(still.parameters(), moving.parameters(), strict=True):
+            other.data = other.data.clone()
+            other.grad.add_(one.grad.normal_())
+        optimizer.step([still, moving], [still, moving])
+    torch.testing.assert_close(moving.state_dict(), still.state_dict())
 
 
 def test_a_renewed_agent_is_new_to_soap():

@@ -141,9 +141,12 @@ def hot_temperatures(config: Config) -> tuple[float, float]:
     """
     game, heat = config.game, config.estimator.heat
     room = max(0, log(config.channel.capacity) - log(game.n_inputs))
-    # Reconstruction's cost is a mean over attributes, and the temperature is that of their sum.
-    parts = len(game.sizes) if game.kind == "reconstruction" else 1
-    first = heat / (1 + room / 3)
+    first, parts = heat / (1 + room / 3), 1.0
+    # What two inputs pay for sharing a message must outweigh the temperature in any game.
+    if game.kind == "reconstruction":  # the cost is a mean over attributes, and they differ in one
+        parts = len(game.sizes)
+    elif game.kind == "discrimination":  # they pay only when one is dealt beside the other
+        parts = max(1, (game.n_train - 1) / (game.candidates_in("train") - 1))
     return first / parts, min(2 * first, 1.2 * heat) / parts
 
 

@@ -11,9 +11,14 @@ from torch import Tensor, nn
 from lewis_hydra.config.schema import OptimizerConfig
 from lewis_hydra.game.optimizer import Optimizer, Slot
 
-CHEAP_SIDE, LONGEST_SIDE = 128, 1024  # a matrix with no side as short as the second is not rotated
+CHEAP_SIDE, LONGEST_SIDE = 128, 1024  # rotating costs the square of a side, and turning its cube
 TURN_EVERY = 40  # steps
 MEMORY = 0.975  # the share of a covariance that outlasts a step
+
+
+def _rotated(weight: Tensor) -> bool:
+    """Any other parameter takes AdamW's own steps."""
+    return weight.dim() == 2 and min(weight.shape) <= LONGEST_SIDE and weight.dtype == torch.float32
 
 
 def _side(weight: Tensor) -> int:
@@ -30,11 +35,18 @@ class Matrix:
 
     def __init__(self, slot: Slot, squares: Tensor) -> None:
         self.slot, self.side = slot, _side(slot.parameter)
-        tensors = slot.parameter.detach(), slot.grad, slot.mean, slot.square
-        self.weight, self.grad, self.mean, self.square = (t if self.side else t.T for t in tensors)
-        length = self.weight.shape[1]
+        self.grad, self.mean, self.square = map(self._upright, (slot.grad, slot.mean, slot.square))
+        length = self.grad.shape[1]
         self.covariance, self.axes = (square.view(length, length) for square in squares)
         self.forget()
+
+    @property
+    def weight(self) -> Tensor:
+        """Looked up each time, since a user's agent may move its own parameters."""
+        return self._upright(self.slot.parameter.detach())
+
+    def _upright(self, tensor: Tensor) -> Tensor:
+        return tensor if self.side else tensor.T
 
     def forget(self) -> None:
         self.covariance.zero_()
@@ -69,16 +81,11 @@ class Soap(Optimizer):
         super().__init__(config, agents)
         self.squares: dict[nn.Module, Tensor] = {}  # [2, n] its covariances and axes, end to end
         self.matrices: dict[nn.Module, list[Matrix]] = {}
-        slot_of = {
-            slot.parameter: slot
-            for slot in self.all_slots
-            if slot.parameter.dim() == 2 and min(slot.parameter.shape) <= LONGEST_SIDE
-        }
+        slot_of = {slot.parameter: slot for slot in self.all_slots if _rotated(slot.parameter)}
         for agent in self.slots:
             slots = [slot_of[p] for p in agent.parameters() if p in slot_of]
             sizes = [slot.grad.shape[_side(slot.grad)] ** 2 for slot in slots]
-            like = slots[0].grad if slots else self.lr
-            squares = self.squares[agent] = like.new_zeros(2, sum(sizes))
+            squares = self.squares[agent] = self.lr.new_zeros(2, sum(sizes))
             self.matrices[agent] = list(map(Matrix, slots, squares.split(sizes, dim=1)))
 
     @property
