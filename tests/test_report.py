@@ -14,6 +14,7 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.language import Language
 from lewis_hydra.language.run_files import parse, to_csv
 from lewis_hydra.report.comparison import conditions
+from lewis_hydra.report.findings import channel
 from lewis_hydra.report.findings.compositionality import case_study
 from lewis_hydra.report.page import analyse, write_report
 from lewis_hydra.report.study import Study
@@ -84,6 +85,17 @@ def test_the_replications_files_give_every_section_its_figures_and_tables(tmp_pa
     for name in ["compare", *FINDINGS]:
         suffixes = {path.suffix for path in tmp_path.glob(f"*/{name}-a-*")}
         assert suffixes == {".png", ".pdf", ".csv", ".tex"}
+
+
+def test_the_threshold_is_judged_apart_from_vast_channels():
+    played = {"status": "done", "recipe": "robust", "i_att": 2, "i_val": 50, "c_len": 2}
+    rows = [
+        completed(played | {"c_voc": c_voc, "seed": seed, "converged": seed < converged})
+        for c_voc, converged in {50: 1, 60: 1, 500: 4}.items()
+        for seed in range(4)
+    ]
+    ((claims,),) = (block.tables for block in channel.convergence(Study(rows)))
+    assert [row["ours"] for row in claims.rows] == [0.25, 0.625, 0.375, 0.25, 0]
 
 
 def test_a_results_csv_alone_gives_the_same_statistics(study, tmp_path):

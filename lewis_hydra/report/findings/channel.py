@@ -35,18 +35,30 @@ def _band(row: Json) -> str:
     return next(name for name, top in _BANDS.items() if log_headroom(row) <= top)
 
 
+def _outcomes(rows: list[Json]) -> list[bool]:
+    return [bool(row["converged"]) for row in rows]
+
+
+def _against_equal(name: str, rows: list[Json], equal: list[Json]) -> list[Claim]:
+    shares = _outcomes(rows), _outcomes(equal)
+    return [
+        Claim(f"share converged, {name}", statistics.share(shares[0]), "above 0"),
+        Claim(f"{name}, less |C| = |I|", statistics.share_difference(*shares), "positive"),
+    ]
+
+
 def convergence(study: Study) -> Iterator[Block]:
     for cohort in study.full_cohorts:
         ended = [r for r in cohort.rows if r["status"] == "done" and r["converged"] is not None]
         large = [row for row in ended if row["n_inputs"] >= LARGE]
-        equal = [bool(row["converged"]) for row in large if log_headroom(row) == 0]
-        above = [bool(row["converged"]) for row in large if log_headroom(row) > 0]
+        equal = [row for row in large if log_headroom(row) == 0]
+        above = [row for row in large if log_headroom(row) > 0]
         if not equal or not above:
             continue
         bands = [band for band in _BANDS if any(_band(row) == band for row in ended)]
         figure, (axes,) = new_figure(cohort.name, height=2.4)
         for series, (name, rows) in enumerate(_by_size(ended).items()):
-            outcomes = [[bool(r["converged"]) for r in rows if _band(r) == b] for b in bands]
+            outcomes = [_outcomes([r for r in rows if _band(r) == band]) for band in bands]
             places = [i + 0.1 * series - 0.05 for i in range(len(bands))]
             means(axes, places, [statistics.share(band) for band in outcomes], series, name)
         axes.set_xticks(range(len(bands)), bands)
@@ -56,11 +68,11 @@ def convergence(study: Study) -> Iterator[Block]:
             ylim=(-0.04, 1.04),
         )
         legend_below(figure)
-        claims = [
-            Claim("share converged, |C| = |I|", statistics.share(equal), "0"),
-            Claim("share converged, |C| > |I|", statistics.share(above), "above 0"),
-            Claim("difference", statistics.share_difference(above, equal), "positive"),
-        ]
+        claims = [Claim("share converged, |C| = |I|", statistics.share(_outcomes(equal)), "0")]
+        claims += _against_equal("|C| > |I|", above, equal)
+        # Vast channels would carry that comparison, wherever the threshold lay.
+        if just_above := [row for row in above if _band(row) == "1-2"]:
+            claims += _against_equal("|I| < |C| <= 2 |I|", just_above, equal)
         caption = f"Finished runs with at least {LARGE:,} inputs; Fisher's exact test."
         plot = Plot("convergence", "Over finished runs.", figure)
         yield Block(cohort, [plot], [claims_table(claims, caption)])
