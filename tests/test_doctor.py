@@ -109,15 +109,17 @@ def test_a_steps_arithmetic_is_near_what_torch_counts(keys, outputs):
     assert cost.step_flops(config) == pytest.approx(counter.get_total_flops(), rel=0.3)
 
 
-def test_expected_steps_are_near_the_recorded_ones_and_count_generations():
-    fast = {"estimator.baseline": "leave_one_out", "estimator.messages_per_input": 4}
-    fast |= {"training.max_steps": 15_000, "training.max_epochs": None, "training.eval_every": 100}
-    with (ROOT / "docs/replication/threshold.csv").open() as file:  # not those that were fitted
+@pytest.mark.parametrize(("runs", "optimizer"), [("fast", "adamw"), ("grid", "soap")])
+def test_expected_steps_are_near_the_recorded_ones_and_count_generations(runs, optimizer):
+    recipe = {"estimator.baseline": "leave_one_out", "estimator.messages_per_input": 4}
+    recipe |= {"optimizer.name": optimizer, "training.eval_every": 100}
+    recipe |= {"training.max_steps": 15_000, "training.max_epochs": None}
+    with (ROOT / f"docs/replication/{runs}.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["status"] == "done"]
     keys = ("game.i_att", "game.i_val", "channel.c_voc", "channel.c_len")
-    settings = [fast | {key: int(row[key.partition(".")[2]]) for key in keys} for row in rows]
+    settings = [recipe | {key: int(row[key.partition(".")[2]]) for key in keys} for row in rows]
     expected = [cost.expected_steps(config_with(setting)) for setting in settings]
-    assert 0.5 < sum(expected) / sum(int(row["steps"]) for row in rows) < 2
+    assert 0.7 < sum(expected) / sum(int(row["steps"]) for row in rows) < 1.4
     iterated = config_with(settings[0] | {"population.generations": 3})
     assert cost.expected_steps(iterated) == 3 * expected[0] + 2 * 100
 

@@ -11,7 +11,8 @@ from lewis_hydra.sweep.slots import Slot, available_cores, may_use_gpu
 from lewis_hydra.sweep.timings import Timing, place_of, read_timing
 
 # The CPU figures are those of a 2 GHz Skylake Xeon, in fp32. The GPU's are guesses.
-_CPU_FLOPS, _CPU_SECONDS_PER_SYMBOL, _CPU_SECONDS_PER_UNIT = 65e9, 5e-4, 1e-8
+_CPU_FLOPS, _CPU_SECONDS_PER_UNIT = 65e9, 1e-8
+_COMPILED_SECONDS_PER_SYMBOL, _EAGER_SECONDS_PER_SYMBOL = 1e-4, 1.5e-3
 _GPU_FLOPS, _GPU_SECONDS_PER_SYMBOL = 30e12, 1e-4
 _SECONDS_PER_RUN, _SECONDS_TO_START = 0.5, 4
 _MATRICES = {"rnn": 1, "gru": 3, "lstm": 4}  # of hidden x hidden, for a layer's state
@@ -21,9 +22,10 @@ _TRUST_AFTER_SECONDS = 30
 def expected_steps(config: Config) -> int:
     size = config.game.n_inputs / 1e4
     if config.estimator.baseline == "leave_one_out":
-        # Fitted to docs/replication/grid.csv. The fuller the channel, the slower.
+        # Fitted to grid.csv and fast.csv in docs/replication. The fuller the channel, the slower.
+        scale, fullness = (2300, 1.5) if config.optimizer.name == "soap" else (7200, 1.9)
         spare = max(0, math.log10(config.channel.capacity) - math.log10(config.game.n_inputs))
-        to_converge = 7200 * size**0.55 * math.exp(1.9 * math.exp(-spare))
+        to_converge = scale * size**0.55 * math.exp(fullness * math.exp(-spare))
     else:
         to_converge = 5500 * size**0.3  # the published runs' mean, at 10,000 inputs
     population = config.population
@@ -81,9 +83,16 @@ def step_seconds(config: Config, gpu: bool) -> float:
     if gpu:
         return step_flops(config) / _GPU_FLOPS + channel.c_len * _GPU_SECONDS_PER_SYMBOL
     units = sum(n.hidden * n.layers for n in _networks(config)) + 2 * channel.c_voc
-    seconds = step_flops(config) / 2 / _CPU_FLOPS + (channel.c_len + 2) * _CPU_SECONDS_PER_SYMBOL
+    seconds = step_flops(config) / 2 / _CPU_FLOPS
     seconds += _rows(config) * channel.c_len * units * _CPU_SECONDS_PER_UNIT  # gates and softmax
-    return seconds if choose_engine(config, "cpu") == "shared" else 3 * seconds
+    if choose_engine(config, "cpu") == "shared":
+        seconds += (channel.c_len + 2) * _COMPILED_SECONDS_PER_SYMBOL
+    else:
+        seconds = 3 * seconds + (channel.c_len + 2) * _EAGER_SECONDS_PER_SYMBOL
+    if config.optimizer.name == "soap":  # three products with the axes of each matrix
+        rotated = sum(_weights(n, config) / channel.c_len * n.hidden for n in _networks(config))
+        seconds += 6 * rotated / _CPU_FLOPS
+    return seconds
 
 
 def _correction(config: Config, timing: Timing) -> float:

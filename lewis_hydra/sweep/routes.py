@@ -82,7 +82,7 @@ class Here(Route):
         slow = not gpus and (seconds or 0) > _WARN_FROM_SECONDS
         if slow and any(config.recipe == "paper" for config in configs):
             yield (
-                "recipe=paper takes hours on CPUs. recipe=fast plays the same game far sooner, "
+                "recipe=paper takes hours on CPUs. recipe=robust plays the same game far sooner, "
                 "and hydra/launcher=slurm sends the runs to a cluster's GPUs."
             )
 

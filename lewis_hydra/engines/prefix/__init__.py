@@ -5,5 +5,6 @@ A batch therefore forms a tree with far fewer nodes than rows. The networks run 
 fused gates and a backward pass written out by hand.
 
 `engine` plays a round with the passes of `sender` and `receiver`, which go down and up a `tree`.
-The rest are kernels. A pass is plain Python that Numba can also compile, together with its kernels.
+`factors` does the estimator's work, and `descent` the optimizer's. The rest are kernels.
+A pass is plain Python that Numba can also compile, together with its kernels.
 """

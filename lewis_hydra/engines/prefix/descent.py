@@ -28,8 +28,8 @@ class Learner(NamedTuple):
     beta2: float
     epsilon: float  # Numba would cache a constant of another file, and miss a change to it
     memory: float
-    matrices: Indices  # SOAP's: [matrices, 5] start, rows, columns, side, start in the next two
-    covariances: Floats
+    matrices: Indices  # SOAP's: [matrices, 5] start, rows, columns, side, and the start of its axes
+    covariances: Floats  # laid out like the axes
     axes: Floats
     room: Floats  # for the largest matrix
 

@@ -45,6 +45,7 @@ class PrefixEngine(Engine):
         estimator, optimizer, totals = learn.estimator, learn.optimizer, learn.totals.numpy()
         descent = optimizer if optimizer.config.name == "sgd" else Descent(optimizer)
 
+        @np.errstate(all="ignore")  # the trainer reports a diverged run
         def update(turn: Turn, batch: Batch) -> None:
             means, _, _ = self._play(turn, batch, estimator)
             descent.step(turn.learners, turn.learners)
