@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from measuring import alone, report, setting, trainer_for
@@ -31,7 +31,7 @@ FAST_GAMES = {
     ],
 }
 PAPER_STEPS = {HEADLINE: 30, (2, 10, 10, 6): 60}  # from the start of training
-TURNS = 7
+FAST_SEEDS, TURNS = range(5), 7
 PAPER_REFERENCE_STEPS = 4  # its shapes are fixed, so its cost per example does not change
 
 
@@ -55,13 +55,21 @@ def milliseconds(trainer: Any, steps: int, threads: int = 1) -> float:
         return 1000 * (time.perf_counter() - start) / taken
 
 
-def fast_steps(overrides: list[str]) -> dict[str, Any]:
-    """The engines take turns, since a shared machine's speed drifts."""
-    game = ["recipe=fast", "training.stop_acc=1", *overrides]
+def fast_steps(overrides: list[str], seed: int) -> tuple[float, float]:
+    """The reference's and the default's. They take short turns, since a machine's speed drifts."""
+    game = ["recipe=fast", "training.stop_acc=1", f"seed={seed}", *overrides]
     default, reference = warmed_up(game), warmed_up([*game, *REFERENCE])
-    turns = [(milliseconds(default, 500), milliseconds(reference, 100)) for _ in range(2)]
-    ours, theirs = (sum(times) / len(turns) for times in zip(*turns, strict=True))
-    return {"reference ms": theirs, "default ms": ours, "speed-up": theirs / ours}
+    turns = [(milliseconds(reference, 20), milliseconds(default, 100)) for _ in range(10)]
+    theirs, ours = map(fmean, zip(*turns, strict=True))
+    return theirs, ours
+
+
+def fast_speed_up(overrides: list[str]) -> dict[str, Any]:
+    runs = [fast_steps(overrides, seed) for seed in FAST_SEEDS]
+    theirs, ours = map(median, zip(*runs, strict=True))
+    ratios = [reference / default for reference, default in runs]
+    spread = {"speed-up": median(ratios), "lowest": min(ratios), "highest": max(ratios)}
+    return {"reference ms": theirs, "default ms": ours} | spread
 
 
 def population_steps(pairs: int) -> dict[str, Any]:
@@ -125,8 +133,8 @@ def steps_of(checkout: Path, overrides: tuple[str, ...], steps: int, threads: in
 
 def show_small_agents(overrides: list[str]) -> None:
     games = FAST_GAMES.items()
-    rows = [{"game": name} | alone(fast_steps, [*game, *overrides]) for name, game in games]
-    report("recipe=fast, first 1,000 steps, one thread", rows)
+    rows = [{"game": name} | alone(fast_speed_up, [*game, *overrides]) for name, game in games]
+    report(f"recipe=fast, first 1,000 steps, one thread, medians of {len(FAST_SEEDS)} seeds", rows)
     rows = [{"pairs": pairs} | alone(population_steps, pairs) for pairs in (1, 4, 16)]
     report(f"Populations at {SMALL}, untrained, one thread", rows)
 
