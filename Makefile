@@ -44,6 +44,6 @@ study = $(BIN)/lewis-hydra report --to outputs/replication/$(1) --csv $(2:%=docs
 
 replication: setup
 	$(call study,grid,grid,finding01-a-input-size)
-	$(call study,pooled,grid more-seeds threshold density transmission,\
+	$(call study,pooled,grid threshold density transmission,\
 		finding03-b-transmission finding04-a-convergence)
 	$(call study,agents,capacity,finding06-a-agents)

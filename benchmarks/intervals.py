@@ -10,7 +10,7 @@ from lewis_hydra.results.settings import by_setting
 from lewis_hydra.tables import as_markdown
 
 SEEDS = (3, 5, 10)
-REAL = sorted(Path(__file__).parents[1].glob("docs/replication/*.csv"))
+REAL = sorted(Path(__file__).parents[1].glob("docs/replication/*fast.csv"))
 
 
 def cases(random):

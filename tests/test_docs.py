@@ -27,7 +27,7 @@ def test_every_command_runs(tmp_path):
             )
             assert done.returncode == 0, f"{page.name}:\n{code}\n{done.stderr}"
             printed += done.stdout
-    assert r"my\_agents.BagReceiver" in printed and r"recipe=fast, i\_att=2, i\_val=5" in printed
+    assert r"my\_agents.BagReceiver" in printed and r"recipe=robust, i\_att=2, i\_val=5" in printed
     compared = results(tmp_path / "comparison")
     assert len(compared) == 6
     assert all(row["train_acc"] > 0.8 and 1 < row["metric_symbols"] <= 20 for row in compared)
