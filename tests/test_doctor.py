@@ -38,14 +38,14 @@ def test_it_passes_here_and_keeps_its_timings(outputs, capsys):
 
 def test_an_engine_with_a_wrong_gradient_fails(outputs, capsys, monkeypatch):
     engine = load_engine("shared")
-    backward = engine.backward
+    play = engine._play
 
     def slightly_wrong(self, turn, *rest):
-        outcome = backward(self, turn, *rest)
+        outcome = play(self, turn, *rest)
         next(turn.sender.parameters()).grad.neg_()
         return outcome
 
-    monkeypatch.setattr(engine, "backward", slightly_wrong)
+    monkeypatch.setattr(engine, "_play", slightly_wrong)
     (failure,) = failures(doctor(capsys, outputs, "device=cpu", code=1))
     assert "off the reference" in failure and "training.path=reference" in failure
     assert not (outputs / "timings").exists()

@@ -18,8 +18,9 @@ def weigh(estimator: Estimator, terms: Floats, weight: Floats, factors: Floats) 
     """Fill `factors`, each row's `weight` included."""
     config, means = estimator.config, np.empty(3)
     if not isinstance(estimator, LeaveOneOutReinforce):
-        factors[0] = 1
-        factors[1] = estimator.advantage(*map(torch.from_numpy, terms[:2])).numpy()
+        cost, log_prob = map(torch.from_numpy, terms[:2])
+        factors[0] = np.asarray(estimator.emphasis(cost, log_prob))
+        factors[1] = estimator.advantage(cost, log_prob).numpy()
     elif estimator.temperature:
         _imitate(terms, config.messages_per_input, estimator.temperature, PLAIN_SHARE, factors)
     else:
