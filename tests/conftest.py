@@ -69,9 +69,8 @@ def ids(sample):
 def pytest_collection_modifyitems(items):
     """The files with the most slow tests first, so that none is left to run alone at the end."""
     slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
-    items.sort(
-        key=lambda item: (item.path.stem not in ("test_slurm", "test_docs"), -slow[item.path])
-    )
+    longest = ("test_slurm", "test_docs", "test_own_work")
+    items.sort(key=lambda item: (item.path.stem not in longest, -slow[item.path]))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,51 +1,34 @@
-"""The manual's commands run as typed, its links lead somewhere, and it names every key."""
+"""The manual's commands run as typed, page by page, and its links lead somewhere.
 
-import os
-import re
-import subprocess
-import sys
-from dataclasses import asdict
-from pathlib import Path
+A worker takes a whole file of tests, so the pages are shared out over three files.
+"""
 
 import pytest
 
-from lewis_hydra.config import Config, flatten
-from tests.support.commands import ROOT, results
+from tests.docs.test_own_work import OWN_WORK
+from tests.docs.test_services import CLUSTER, WANDB
+from tests.support.pages import PAGES, commands, page_commands, run_commands, run_page
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHERS = [page for page in PAGES if page not in (*OWN_WORK, CLUSTER, WANDB) and page_commands(page)]
 
 
 @pytest.mark.slow
-def test_every_command_runs(tmp_path):
-    for name in ("launch.py", "examples"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    interpreters = {"bash": ["bash", "-ec"], "python": [sys.executable, "-c"]}
-    printed = ""
-    for page in PAGES:
-        for kind, code in re.findall(r"```(bash|python)\n(.*?)```", page.read_text(), re.S):
-            command = [*interpreters[kind], code]
-            done = subprocess.run(
-                command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
-            )
-            assert done.returncode == 0, f"{page.name}:\n{code}\n{done.stderr}"
-            printed += done.stdout
-    assert r"my\_agents.BagReceiver" in printed and r"recipe=robust, i\_att=2, i\_val=5" in printed
-    compared = results(tmp_path / "comparison")
-    assert len(compared) == 6
-    assert all(row["train_acc"] > 0.8 and 1 < row["metric_symbols"] <= 20 for row in compared)
+@pytest.mark.parametrize("page", OTHERS)
+def test_the_page_runs(page, tmp_path):
+    run_page(page, tmp_path)
 
 
-def test_links_lead_somewhere():
-    for page in PAGES:
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / file if file else page
-            assert target.exists(), f"{page.name}: {file}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
-
-
-def test_every_key_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
-    assert [key for key in flatten(asdict(Config())) if f"`{key}`" not in manual] == []
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```bash\nfalse | cat\ntrue\n```",
+        "```python\nraise SystemExit(1)\n```",
+        "- A list:\n\n  ```bash\n  false\n  ```",
+        "```sh\nmake demo\nlewis-hydra launch \\\n    no_such_key=1  # a remark\n```",
+    ],
+)
+def test_a_failure_names_its_page_and_block(block, tmp_path):
+    text = f"```bash\ntouch made\n```\n\n```bash\nrm made\n```\n\n```text\nfalse\n```\n\n{block}\n"
+    line = 15 if block.startswith("-") else 13
+    with pytest.raises(pytest.fail.Exception, match=f"^page.md:{line} ended with [12]:"):
+        run_commands("page.md", commands(text), tmp_path)
