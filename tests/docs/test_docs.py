@@ -1,4 +1,4 @@
-"""The manual's commands run as typed, page by page, and its links lead somewhere.
+"""The manual's commands run as typed, page by page.
 
 A worker takes a whole file of tests, so the pages are shared out over three files.
 """

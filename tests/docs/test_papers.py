@@ -1,4 +1,4 @@
-"""The experiments of docs/proofs.md are still those whose results it reports."""
+"""The experiments of docs/results/papers.md are still those whose results it reports."""
 
 import csv
 import re
@@ -17,7 +17,7 @@ from lewis_hydra.readers.objects import read_objects
 from tests.support.commands import ROOT
 from tests.support.launching import planned
 
-PAGE = (ROOT / "docs/proofs.md").read_text()
+PAGE = (ROOT / "docs/results/papers.md").read_text()
 LAUNCHES = {
     name: words
     for words, name in re.findall(r"^lewis-hydra launch (.*experiment=(\w+).*)", PAGE, re.M)
@@ -33,14 +33,19 @@ def clone(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("docs/proofs/*.csv")))
+@pytest.mark.parametrize("name", LAUNCHES)
 def test_the_pages_command_plans_the_runs_of_its_table(name, clone, outputs, monkeypatch):
     monkeypatch.chdir(clone)
-    with (ROOT / f"docs/proofs/{name}.csv").open() as file:
+    with (ROOT / f"docs/results/papers/{name}.csv").open() as file:
         reported = {row["run_id"]: row["status"] for row in csv.DictReader(file)}
     configs = planned(f"{LAUNCHES[name]} outputs={outputs}")
     assert reported == {run_id(config): "done" for config in configs}
     assert {config.seed for config in configs} == set(range(10))
+
+
+def test_every_table_has_its_command():
+    assert sorted(LAUNCHES) == sorted(path.stem for path in ROOT.glob("docs/results/papers/*.csv"))
+    assert len(LAUNCHES) == 9
 
 
 def test_the_grammar_probe_counts_the_sentences_of_the_language_file(clone):
