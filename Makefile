@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 SUPPORTED := -c "import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))" 2>/dev/null
 
-.PHONY: venv setup demo kernels test quick test-gpu lint bench bench-gpu replication
+.PHONY: venv setup demo docs kernels test quick test-gpu lint bench bench-gpu replication
 
 setup: $(VENV)/installed
 
@@ -28,6 +28,13 @@ $(VENV)/installed: pyproject.toml constraints.txt | venv
 demo: setup
 	$(BIN)/python launch.py -m experiment=quickstart
 	$(BIN)/lewis-hydra report
+
+# Sphinx reports a broken link only in a page that it reads, so it starts afresh.
+docs: setup
+	$(BIN)/python docs/reference/generate.py
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+	@echo "Open site/index.html"
 
 kernels: setup
 	$(BIN)/python -m tests.support.kernels
