@@ -82,7 +82,7 @@ class Backend(ABC):
 
     def _check_torch_has_cuda(self) -> None:
         if metadata.version("torch").endswith("+cpu"):
-            advice = "install another build (docs/cluster.md says which), or add device=cpu"
+            advice = "install another build (see docs/guide/cluster.md), or add device=cpu"
             self._refuse(UserError(f"these runs are to use a GPU, but torch has no CUDA: {advice}"))
 
 

@@ -78,7 +78,7 @@ def _from_table(data: bytes, text: str, options: ReadOptions) -> Table:
     if _is_printed_log(text):
         raise UserError(
             "this is a printed log, and what is needed is a table with a header that names the "
-            "message's column: from EGG, save an Interaction instead (docs/scoring.md)"
+            "message's column: from EGG, save an Interaction instead (docs/reference/files.md)"
         )
     if (rows := find_rows(data, is_header, options.sheet)) is not None:
         table = rows.table()

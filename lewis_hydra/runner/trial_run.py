@@ -95,7 +95,7 @@ def _try_second_device(config: Config, store: Store) -> None:
     except Exception as error:
         # The same code has just run on the CPU, so any other error is the stand-in's own.
         if re.search(FAULTS, str(error)):
-            advice = f"{error} It would fail so on a GPU: see docs/extending.md, or use device=cpu"
+            advice = f"{error} It would fail so on a GPU: see docs/guide/game.md or use device=cpu"
             if config.device.startswith("cuda"):
                 raise UserError(advice) from None
             log.warning("%s", advice)

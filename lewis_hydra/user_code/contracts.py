@@ -1,4 +1,4 @@
-"""Check that a user's classes keep their contracts, which docs/extending.md and methods.md give."""
+"""Check that a user's classes keep the contracts of docs/guide/game.md and method.md."""
 
 import inspect
 import pickle

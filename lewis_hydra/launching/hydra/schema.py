@@ -80,7 +80,7 @@ class SlurmConfig(SlurmQueueConf):
 
 
 WHOLE_LAUNCH = ("outputs", "name", "extend", "dry_run", "redo", "objective", "workers")
-# Those that are unlike our keys. docs/egg.md has them all.
+# Those that are unlike our keys. docs/guide/egg.md has them all.
 _EGG_FLAGS = {
     "vocab_size": "channel.c_voc",
     "max_len": "channel.c_len",
