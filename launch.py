@@ -1,4 +1,4 @@
-"""Launch one run, or with -m a sweep. `python launch.py --help` lists the options."""
+"""Launch one run, or with -m a sweep. `python launch.py --help` shows the usual keys."""
 
 import sys
 

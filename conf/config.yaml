@@ -24,21 +24,3 @@ hydra:
   job:
     name: lewis-hydra
     chdir: false
-  help:
-    template: |
-      Train the Lewis signalling game: one run, or with -m a sweep.
-
-        launch game.i_val=10 channel.c_voc=10 seed=0
-        launch -m recipe=robust game.i_val=4,10,100 'seed=range(10)'
-        launch -m experiment=table3 dry_run=true
-        launch -m recipe=robust channel.noise=0,0.1 'seed=range(5)' name=noise
-        launch -m extend=noise 'seed=range(5,10)'
-        launch -m experiment=table3 hydra/launcher=slurm hydra.launcher.partition=gpu
-
-      == Groups (group=option) ==
-
-      $APP_CONFIG_GROUPS
-      == Keys (key=value) ==
-
-      $CONFIG
-      Hydra's own options: --hydra-help

@@ -1,2 +1,3 @@
+# Two wide layers.
 hidden: 500
 layers: 2

@@ -1,1 +1,2 @@
+# Both agents are GRUs, as in the paper.
 cell: gru

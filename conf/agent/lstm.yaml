@@ -1,1 +1,2 @@
+# Both agents are LSTMs.
 cell: lstm

@@ -1,2 +1,2 @@
-# Receiver starts afresh every so many steps.
+# Receiver starts with new weights every so many steps.
 reset_receiver_every: 500

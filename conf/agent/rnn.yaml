@@ -1,1 +1,2 @@
+# Both agents are plain tanh RNNs.
 cell: rnn

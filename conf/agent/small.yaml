@@ -1,2 +1,3 @@
+# One narrow layer.
 hidden: 100
 layers: 1

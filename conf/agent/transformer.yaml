@@ -1,1 +1,2 @@
+# Both agents are causal Transformers.
 cell: transformer

@@ -1,2 +1,3 @@
+# A small vocabulary.
 c_voc: 10
 c_len: 6

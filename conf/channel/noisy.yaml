@@ -1,2 +1,2 @@
-# In training, each symbol is replaced by a random one with this probability.
+# In training, some symbols are replaced by random ones.
 noise: 0.05

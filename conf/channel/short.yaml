@@ -1,3 +1,3 @@
-# The paper's headline channel.
+# The channel of the paper's headline setting.
 c_voc: 100
 c_len: 3

@@ -1,2 +1,2 @@
-# Messages may end early: c_len is the most symbols, and the end symbol is not one of c_voc.
+# Messages may end early.
 variable: true

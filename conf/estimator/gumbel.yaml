@@ -1,4 +1,4 @@
-# Straight-through Gumbel-softmax. The temperature falls geometrically, then stays.
+# Straight-through Gumbel-softmax, whose temperature falls and then stays.
 name: gumbel
 entropy_weight: 0.1
 temperature: 2.0

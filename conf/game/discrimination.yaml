@@ -1,3 +1,3 @@
-# Receiver picks the target among this many candidates.
+# Receiver picks the target out of several candidates.
 name: discrimination
 candidates: 5

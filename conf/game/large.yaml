@@ -1,3 +1,3 @@
-# The paper's headline input space.
+# The inputs of the paper's headline setting.
 i_att: 2
 i_val: 100

@@ -1,4 +1,4 @@
-# A quarter of a 200 x 200 space.
+# A quarter of the inputs of a very large game.
 i_att: 2
 i_val: 200
 sample: 10000

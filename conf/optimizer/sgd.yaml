@@ -1,4 +1,4 @@
-# beta1 is the momentum.
+# Stochastic gradient descent, with `optimizer.beta1` as its momentum.
 name: sgd
 lr: 0.05
 beta1: 0.9

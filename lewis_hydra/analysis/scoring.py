@@ -19,8 +19,8 @@ from lewis_hydra.store.languages import SomeRows
 from lewis_hydra.store.objects import Arrays, load_arrays
 
 _READING = [key.name for key in fields(ReadOptions)]
-_SETTINGS = [key.name for key in fields(scores.Settings) if key.name != "rows"]
-OPTIONS = ("metrics", "permutations", *_READING, *_SETTINGS)
+_MEASURING = [key.name for key in fields(scores.MetricOptions) if key.name != "rows"]
+OPTIONS = ("metrics", "permutations", *_READING, *_MEASURING)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Request:
 
     reading: ReadOptions
     more: tuple[str, ...]
-    settings: dict[str, Any]
+    measuring: dict[str, Any]
     permutations: int
 
     @classmethod
@@ -40,9 +40,9 @@ class Request:
                 f"there is no option {unknown[0]}, only {', '.join(dict.fromkeys(OPTIONS))}"
             )
         more = expand(typed.get("metrics"), "--metrics")
-        settings = {key: typed[key] for key in _SETTINGS if typed.get(key) is not None}
-        scores.Settings(**settings)
-        if "threshold" in settings and not any("threshold" in REGISTRY[n].takes for n in more):
+        measuring = {key: typed[key] for key in _MEASURING if typed.get(key) is not None}
+        scores.MetricOptions(**measuring)
+        if "threshold" in measuring and not any("threshold" in REGISTRY[n].takes for n in more):
             raise UserError("--threshold is for Harris segmentation: add --metrics harris")
         if (
             not isinstance(permutations := typed.get("permutations") or 0, Integral)
@@ -50,19 +50,19 @@ class Request:
         ):
             raise UserError(f"permutations is a whole number from 0 up, not {permutations!r}")
         reading = ReadOptions.of(**{key: typed.get(key) for key in _READING})
-        return cls(reading, more, settings, int(permutations))
+        return cls(reading, more, measuring, int(permutations))
 
     def record(self, reading: Reading, file: str | None) -> dict[str, Any]:
         language = reading.language
-        record = {"rows": len(language), **scores.score(language, more=self.more, **self.settings)}
-        settings = scores.Settings(**self.settings)
+        record = {"rows": len(language), **scores.score(language, more=self.more, **self.measuring)}
+        measuring = scores.MetricOptions(**self.measuring)
         record["distances"] = {
-            "inputs": settings.input_distance or usual_distance(language),
-            "messages": settings.message_distance,
+            "inputs": measuring.input_distance or usual_distance(language),
+            "messages": measuring.message_distance,
         }
         if self.permutations:
             record["chance"] = scores.chance(
-                language, self.permutations, more=self.more, **self.settings
+                language, self.permutations, more=self.more, **self.measuring
             )
         record["read_as"] = reading.account
         taken = {"file", *record}

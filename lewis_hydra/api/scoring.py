@@ -11,11 +11,19 @@ from lewis_hydra.readers.languages import read_arrays
 
 
 def score(source: Any, messages: Iterable[Any] | None = None, **options: Any) -> Any:
-    """What `lewis-hydra score --format json` prints: a dict, or with `by` a list of them.
+    """Measure a language, and return what `lewis-hydra score --format json` prints.
 
-    `source` is a file or a DataFrame. With `messages`, it is their inputs (None for a corpus),
-    and `frequency` may give a weight for each. The options are the command's, such as
-    `metrics="all"`, `by=["chain", "generation"]`, `where={"phase": "test"}`, `one_hot=[3, 4]`.
+    That is a dictionary, or with `by` a list with one for each language. `source` is a language
+    file or a DataFrame. If you also pass `messages`, then `source` holds their inputs, as an array
+    or a list, or is None for a corpus. `frequency` may then give a weight for each.
+
+    The options are the command's, as keywords: `metrics="all"`, `by=["chain", "generation"]`,
+    `where={"phase": "test"}`, `one_hot=[3, 4]`, `end=0` and so on.
+
+    Arrays are read as the command reads a file, but they keep their letter case. A doubt about them
+    is only a warning, so that scoring inside a training loop never ends it. Each is logged, and
+    listed in the result's `["read_as"]["warnings"]`. A string is a sequence, so `["012", "013"]` is
+    read letter by letter.
     """
     if messages is not None:
         frequency = options.pop("frequency", None)
@@ -28,22 +36,29 @@ def score(source: Any, messages: Iterable[Any] | None = None, **options: Any) ->
 
 
 def topsim(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> float | None:
-    """Topographic similarity, or None where it is undefined.
+    """Give the topographic similarity of a language, or None where it is undefined.
 
-    `inputs` has a row of attribute values per example, and `messages` a sequence of symbols.
-    Values and symbols may be numbers or text, and messages may differ in length. The options are
-    those of `score`, such as `input_distance`, `message_distance`, `one_hot`, `separator`, `end`.
+    `inputs` has a row of attribute values for each example, and `messages` has a sequence of
+    symbols for each. Values and symbols may be numbers or text, and messages may differ in length.
+    The options are those of `score`, such as `input_distance`, `message_distance`, `one_hot`,
+    `separator` and `end`.
     """
     return _one("topsim", inputs, messages, options)
 
 
 def posdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> float | None:
-    """Positional disentanglement, or None where it is undefined. Arguments as for `topsim`."""
+    """Give the positional disentanglement of a language, or None where it is undefined.
+
+    It takes what `topsim` takes.
+    """
     return _one("posdis", inputs, messages, options)
 
 
 def bosdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> float | None:
-    """Bag-of-symbols disentanglement, or None where it is undefined. Arguments as for `topsim`."""
+    """Give the bag-of-symbols disentanglement of a language, or None where it is undefined.
+
+    It takes what `topsim` takes.
+    """
     return _one("bosdis", inputs, messages, options)
 
 
@@ -54,5 +69,5 @@ def _one(name: str, inputs: Any, messages: Any, options: dict[str, Any]) -> floa
     if all(isinstance(rows, Sized) and not len(rows) for rows in (inputs, messages)):
         return None
     language = read_arrays(inputs, messages, None, request.reading).language
-    value: float | None = scores.score(language, usual=[name], **request.settings)[name]
+    value: float | None = scores.score(language, usual=[name], **request.measuring)[name]
     return value

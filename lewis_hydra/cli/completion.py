@@ -1,4 +1,4 @@
-"""Answer the shell function that `-sc install=bash` defines: commands, options, groups and keys."""
+"""Answer the shell function that `-sc install=bash` defines: commands, options, keys and topics."""
 
 import os
 from argparse import ArgumentParser
@@ -9,6 +9,7 @@ from hydra.errors import HydraException
 from hydra.plugins.completion_plugin import CompletionPlugin, DefaultCompletionPlugin
 
 from lewis_hydra.cli.commands import COMMANDS, add_arguments
+from lewis_hydra.cli.commands.help import topics
 from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Loader
 
@@ -20,7 +21,10 @@ def complete(*, only_launch: bool) -> None:
         line[: int(os.getenv("COMP_POINT") or len(line))]
     )
     *before, word = [*line.split(), *([""] if line[-1:] in ("", " ") else [])]
-    if only_launch or before[:1] == ["launch"]:
+    launching = only_launch or before[:1] == ["launch"]
+    if before[:1] == ["help"] or (launching and {"-h", "--help"} & set(before)):
+        matches = topics()
+    elif launching:
         matches = _overrides(before, word)
     elif not before:
         matches = list(COMMANDS)

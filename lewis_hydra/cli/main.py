@@ -30,16 +30,26 @@ def main(words: list[str] | None = None) -> None:
             arguments.command(arguments)
 
 
+class _CommandParser(argparse.ArgumentParser):
+    """One command's parser, whose help has the words of the reference."""
+
+    def format_help(self) -> str:
+        from lewis_hydra.help.commands import command_section
+        from lewis_hydra.help.layout import manual
+
+        return manual(command_section(self.prog.split()[-1], self)) + "\n"
+
+
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lewis-hydra", description="Train, sweep and study the Lewis signalling game."
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=_CommandParser)
     for name, (_, purpose) in COMMANDS.items():
         if chosen in COMMANDS and name != chosen:
             continue  # a parser that will not be used costs a millisecond
-        options = commands.add_parser(name, help=purpose, description=purpose)
+        options = commands.add_parser(name, help=purpose)
         if name == chosen:
             add_arguments(name, options)
     return parser

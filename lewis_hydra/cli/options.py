@@ -33,27 +33,21 @@ def seconds(typed: str) -> float:
 
 
 def add_outputs(parser: ArgumentParser) -> None:
-    parser.add_argument("outputs", nargs="?", default="outputs", help="default: outputs")
+    parser.add_argument("outputs", nargs="?", default="outputs")
 
 
 def add_selection(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--where", action="append", default=[], metavar="KEY=A,B", help="keep these runs"
-    )
-    parser.add_argument(
-        "--sweep", action="append", default=[], metavar="NAME", help="keep this launch's runs"
-    )
+    parser.add_argument("--where", action="append", default=[], metavar="KEY=A,B")
+    parser.add_argument("--sweep", action="append", default=[], metavar="NAME")
 
 
 def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = None) -> list[Json]:
     return selected(store, arguments.where, arguments.sweep, live_owners)
 
 
-def add_names(parser: ArgumentParser, option: str, metavar: str, purpose: str) -> None:
+def add_names(parser: ArgumentParser, option: str, metavar: str) -> None:
     """An option that takes names, separated by commas or one at a time."""
-    parser.add_argument(
-        option, action="extend", type=names, default=[], metavar=metavar, help=purpose
-    )
+    parser.add_argument(option, action="extend", type=names, default=[], metavar=metavar)
 
 
 def add_format(parser: ArgumentParser) -> None:
@@ -62,5 +56,5 @@ def add_format(parser: ArgumentParser) -> None:
 
 def add_layout(parser: ArgumentParser) -> None:
     add_format(parser)
-    add_names(parser, "--sort", "COLUMN[:desc],...", "order the rows by these")
-    add_names(parser, "--columns", "COLUMN,...", "show only these, in this order")
+    add_names(parser, "--sort", "COLUMN[:desc],...")
+    add_names(parser, "--columns", "COLUMN,...")

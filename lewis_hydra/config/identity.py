@@ -12,7 +12,7 @@ ID_LENGTH = 12
 
 
 def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
-    """The keys of a config, or of one of its sections, that decide the results."""
+    """The keys of a config, or of one of its sections, that are part of a run's id."""
     values = {}
     for name, section, in_id, neutral in keys_of(config.__class__).values():
         value = getattr(config, name)

@@ -1,4 +1,4 @@
-"""The typed schema of a run. Defaults are the paper's; docs/configuration.md explains each key."""
+"""The typed schema of a run. Defaults are the paper's, and help/keys.toml explains each key."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -88,6 +88,17 @@ _BOUNDED = [(key, attrgetter(key), *rule) for keys, rule in _RANGES.items() for 
 _CHOSEN = [(key, attrgetter(key), rule) for keys, rule in _CHOICES.items() for key in keys.split()]
 
 
+def range_of(key: str) -> tuple[float, float | None] | None:
+    """A key's inclusive bounds, if it has any. One that nobody would reach is None."""
+    bounds = ((low, high) for name, _, low, high in _BOUNDED if name == key)
+    return next(((low, high if high < _MANY else None) for low, high in bounds), None)
+
+
+def choices_of(key: str) -> tuple[str, ...]:
+    """The words that a key takes, if it takes one of a few."""
+    return next((choices for name, _, choices in _CHOSEN if name == key), ())
+
+
 class UnplayableError(UserError):
     """A well-formed setting that has no game in it. A sweep skips it; a single run refuses it."""
 

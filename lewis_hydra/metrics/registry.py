@@ -1,6 +1,7 @@
 """The one table of built-in metrics. It imports no NumPy, so any command can ask it for names.
 
-To add a metric, write its function in a file under metrics/, and give it a row in `_TABLE`.
+To add a metric, write its function in a file under metrics/, give it a row in `_TABLE`, and define
+it for users in help/columns.toml.
 """
 
 import re
@@ -29,7 +30,7 @@ class Metric:
     needs: Literal["messages", "meanings", "attributes"]  # meanings: attributes or features
     range: tuple[float, float]
     source: str
-    takes: tuple[str, ...] = ()  # its function's keywords, of those in `scores.Settings`
+    takes: tuple[str, ...] = ()  # its function's keywords, of those in `scores.MetricOptions`
     fixed: dict[str, str] = field(default_factory=dict)  # keywords that its name settles
     lower_is_better: bool = False
 
@@ -42,8 +43,19 @@ class Metric:
 
 _PAIRS = ("rows", "seed", "input_distance", "message_distance")
 _CUTS = ("threshold",)
-_ACL, _ZLA = "Chaabouni et al. (2020)", "Chaabouni et al. (2019)"
-_KORBAK, _UEDA = "Korbak et al. (2020)", "Ueda et al. (2023)"
+_ACL = "Chaabouni et al. (2020), Compositionality and Generalization in Emergent Languages"
+_ANDREAS = "Andreas (2019), Measuring Compositionality in Representation Learning"
+_CARMELI = (
+    "Carmeli et al. (2024), "
+    "Concept-Best-Matching: Evaluating Compositionality in Emergent Communication"
+)
+_KORBAK = "Korbak et al. (2020), Measuring non-trivial compositionality in emergent communication"
+_MU = "Mu and Goodman (2021), Emergent Communication of Generalizations"
+_UEDA = (
+    "Ueda et al. (2023), "
+    "On the Word Boundaries of Emergent Languages Based on Harris's Articulation Scheme"
+)
+_ZLA = "Chaabouni et al. (2019), Anti-efficient encoding"
 
 # fmt: off
 _TABLE = (
@@ -55,11 +67,10 @@ _TABLE = (
     Metric("context_independence", "concepts.context_independence", "attributes", (0, 1), _KORBAK),
     Metric("conflict_count", "concepts.conflict_count", "attributes", (0, inf), _KORBAK,
            lower_is_better=True),
-    Metric("concept_best_matching", "concepts.best_matching", "attributes", (0, 1),
-           "Carmeli et al. (2024)"),
-    Metric("tre", "concepts.tree_reconstruction_error", "attributes", (0, inf), "Andreas (2019)",
+    Metric("concept_best_matching", "concepts.best_matching", "attributes", (0, 1), _CARMELI),
+    Metric("tre", "concepts.tree_reconstruction_error", "attributes", (0, inf), _ANDREAS,
            lower_is_better=True),
-    Metric("ami", "information.ami", "attributes", (-1, 1), "Mu and Goodman (2021)"),
+    Metric("ami", "information.ami", "attributes", (-1, 1), _MU),
     Metric("harris_cuts", "harris.cuts", "messages", (0, inf), _UEDA, _CUTS),
     Metric("harris_segments", "harris.inventory", "messages", (0, inf), _UEDA, _CUTS),
     Metric("harris_topsim", "harris.segment_topsim", "meanings", (-1, 1), _UEDA, _CUTS + _PAIRS),

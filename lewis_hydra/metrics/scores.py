@@ -29,7 +29,7 @@ Scores = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Settings:
+class MetricOptions:
     """What a metric may take besides the language."""
 
     rows: int | None = None  # the most that topsim compares, if fewer than it can afford
@@ -51,14 +51,14 @@ class Settings:
             raise UserError(f"the seed is a whole number from 0 up, not {self.seed!r}")
 
 
-def measure(metric: Metric, language: Language, settings: Settings) -> Scores:
+def measure(metric: Metric, language: Language, options: MetricOptions) -> Scores:
     """Its column, and then one for each attribute if it has them. May raise UndefinedError."""
     if metric.needs != "messages" and not language.inputs.shape[1]:
         if language.features is None:
             raise UndefinedError("the messages have no meanings")
         if metric.needs == "attributes":
             raise UndefinedError("the inputs are features, without attributes")
-    keywords = {key: getattr(settings, key) for key in metric.takes} | metric.fixed
+    keywords = {key: getattr(options, key) for key in metric.takes} | metric.fixed
     value = metric.function(language, **keywords)
     if not isinstance(value, list):
         return {metric.name: value}
@@ -72,10 +72,10 @@ def score(
     more: Iterable[str] = (),
     usual: Iterable[str] = USUAL,
     topsim_rows: int | None = None,
-    **settings: Any,
+    **options: Any,
 ) -> Scores:
     """The usual metrics and `more`. An undefined one is None, with its reason under `undefined`."""
-    chosen = Settings(topsim_rows, **settings)
+    chosen = MetricOptions(topsim_rows, **options)
     scores: Scores = {}
     undefined = {}
     for name in dict.fromkeys([*usual, *more]):
@@ -106,10 +106,10 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def chance(
-    language: Language, permutations: int, *, more: Iterable[str] = (), **settings: Any
+    language: Language, permutations: int, *, more: Iterable[str] = (), **options: Any
 ) -> dict[str, dict[str, float]]:
     """Each metric with messages dealt to inputs at random, and a one-sided p-value."""
-    chosen, baselines = Settings(**settings), {}
+    chosen, baselines = MetricOptions(**options), {}
     for name in dict.fromkeys([*USUAL, *more]):
         metric, tested = REGISTRY[name], language
         if metric.needs == "messages":

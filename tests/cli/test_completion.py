@@ -14,6 +14,8 @@ from tests.support.commands import LEWIS, ROOT
     [
         ("python launch.py recipe=r", ["recipe=robust"]),
         ("lewis-hydra sw", ["sweeps"]),
+        ("lewis-hydra help channel.n", ["channel.noise"]),
+        ("python launch.py --help pos", ["posdis"]),
         ("lewis-hydra sweeps --f", ["--format"]),
         ("lewis-hydra launch seed=0,1 -m channel=n", ["channel=narrow", "channel=noisy"]),
         (f"lewis-hydra launch --config-dir {ROOT}/examples/conf agent=b", ["agent=bag"]),

@@ -189,7 +189,7 @@ def test_a_missing_sbatch_is_named(monkeypatch):
 
 def test_hydras_own_flags_work():
     assert "cell: lstm" in said("--cfg job recipe=fast agent=lstm")
-    assert "recipe: fast, " in said("--help")
+    assert "hydra/launcher: " in said("--hydra-help")
 
 
 def test_the_plan_names_the_engine_and_what_keeps_the_fast_one_away():

@@ -17,7 +17,6 @@ from lewis_hydra.metrics.registry import (
     INPUT_DISTANCES,
     LENGTH,
     MESSAGE_DISTANCES,
-    REGISTRY,
     expand,
     metric_of,
     scores_in,
@@ -386,11 +385,7 @@ def test_choosing_metrics():
         expand(True)
 
 
-def test_the_table_is_documented_and_needs_no_numpy():
-    page = (ROOT / "docs/metrics.md").read_text()
-    for name in ("topsim", "posdis", "bosdis", *ALL):
-        row = next(line for line in page.splitlines() if line.startswith(f"| `{name}` |"))
-        assert REGISTRY[name].source in row
+def test_the_table_needs_no_numpy():
     code = "import sys, lewis_hydra.metrics.registry; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -1,6 +1,7 @@
 """The table of commands. Each has `add_NAME_arguments(parser)` and `run_NAME(arguments)`.
 
-A command's module is imported only when it runs, so that help comes at once.
+A command's module is imported only when it runs, so that it starts at once. The texts of a command
+and of its options are in help/commands.toml.
 """
 
 from argparse import ArgumentParser
@@ -9,9 +10,10 @@ from importlib import import_module
 # Each command's module in this package, and its line of help. Hydra parses the words of `launch`.
 COMMANDS = {
     "launch": ("launch", "train one run, or with -m a sweep (see launch --help)"),
+    "help": ("help", "explain a key, a group, a command, a column or a metric"),
     "doctor": ("doctor", "check this machine, or a cluster's, before a long sweep"),
     "status": ("status", "show the runs by state, and why any failed"),
-    "sweeps": ("status", "list the launches"),
+    "sweeps": ("status", "list the sweeps"),
     "cancel": ("chores", "cancel this store's SLURM jobs"),
     "results": ("results", "print one row per run"),
     "compare": ("results", "compare conditions: a table, tests and figures"),

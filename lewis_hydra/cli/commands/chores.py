@@ -21,12 +21,12 @@ _TRASH_COLUMNS = ("entry", "run_id", "finished", "megabytes", "folder")
 def _add_run_options(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
-    add_names(parser, "--run", "ID,...", "these runs; the start of an id will do")
+    add_names(parser, "--run", "ID,...")
     _add_yes(parser)
 
 
 def _add_yes(parser: ArgumentParser) -> None:
-    parser.add_argument("--yes", "-y", action="store_true", help="do not ask")
+    parser.add_argument("--yes", "-y", action="store_true")
 
 
 def _chosen_runs(store: Store, destination: Store, arguments: Namespace) -> list[RunFolder]:
@@ -56,9 +56,7 @@ def _folder_names(folders: list[RunFolder]) -> str:
 
 def add_remove_arguments(parser: ArgumentParser) -> None:
     _add_run_options(parser)
-    parser.add_argument(
-        "--learners", choices=("remove", "keep"), help="what becomes of these runs' learners"
-    )
+    parser.add_argument("--learners", choices=("remove", "keep"), metavar="WHAT")
 
 
 def run_remove(arguments: Namespace) -> None:
@@ -81,12 +79,8 @@ def run_remove(arguments: Namespace) -> None:
 
 def add_restore_arguments(parser: ArgumentParser) -> None:
     _add_run_options(parser)
-    parser.add_argument(
-        "--from", dest="entry", metavar="ENTRY", help="this entry of `trash`, not the newest copy"
-    )
-    parser.add_argument(
-        "--replace", action="store_true", help="even runs that the store has again: they swap"
-    )
+    parser.add_argument("--from", dest="entry", metavar="ENTRY")
+    parser.add_argument("--replace", action="store_true")
 
 
 def run_restore(arguments: Namespace) -> None:
@@ -118,7 +112,7 @@ def run_restore(arguments: Namespace) -> None:
 def add_trash_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_format(parser)
-    parser.add_argument("--empty", action="store_true", help="delete all of it, for good")
+    parser.add_argument("--empty", action="store_true")
     _add_yes(parser)
 
 
@@ -145,14 +139,14 @@ def _trash_row(folder: RunFolder) -> Json:
 
 
 def add_merge_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source", help="the other outputs folder, which is only read")
+    parser.add_argument("source")
     add_outputs(parser)
 
 
 def run_merge(arguments: Namespace) -> None:
     source, store = Store.existing(arguments.source), Store.at(arguments.outputs)
     if not source.runs.is_dir():
-        raise UserError(f"{source.root} is no outputs folder: it has no runs/")
+        raise UserError(f"{source.root} is not a store: it has no runs/")
     if source == store:
         raise UserError(f"{store.root} cannot be merged into itself")
     fates = merge(source, store)

@@ -29,26 +29,21 @@ _HEEDED = ("outputs", "device", "workers", "wandb.mode", "wandb.timeout_seconds"
 
 
 def add_doctor_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "words",
-        nargs="*",
-        metavar="OUTPUTS | KEY=VALUE",
-        help=f"as in a launch: hydra/launcher, hydra.launcher.*, {', '.join(_HEEDED)}",
-    )
-    parser.add_argument("--config-dir", metavar="FOLDER", help="your own configs, as in a launch")
+    parser.add_argument("words", nargs="*", metavar="OUTPUTS|KEY=VALUE")
+    parser.add_argument("--config-dir", metavar="FOLDER")
 
 
 def run_doctor(arguments: Namespace) -> None:
     with plain_errors():
         composer = _compose(arguments)
-        settings, config = composer.launch_keys, run_config(composer.base.resolve(()))
+        launch_keys, config = composer.launch_keys, run_config(composer.base.resolve(()))
     validate(Config(device=config.device, wandb=config.wandb))
-    store = Store.at(settings["outputs"])
+    store = Store.at(launch_keys["outputs"])
     doctor = Doctor.of(store, config)
-    if options := sbatch.slurm_keys(settings["launcher"], store):
+    if options := sbatch.slurm_keys(launch_keys["launcher"], store):
         options = sbatch.for_cpu_runs(options) if config.device == "cpu" else options
         place, gpu = place_of(options), sbatch.wants_gpu(options) and config.device != "cpu"
-        checks = check_on_slurm(doctor, options, settings["workers"], say)
+        checks = check_on_slurm(doctor, options, launch_keys["workers"], say)
     else:
         place, gpu = place_of(None), bool(slots_for(1, doctor.games)[0].gpu)
         checks = doctor.check_machine()
@@ -69,7 +64,7 @@ def _compose(arguments: Namespace) -> Composer:
         for word in arguments.words
     ]
     if sum(word.startswith("outputs=") for word in words) > 1:
-        raise UserError("give one outputs folder; every other word is KEY=VALUE")
+        raise UserError("give one store; every other word is KEY=VALUE")
     folder = [f"--config-dir={arguments.config_dir}"] if arguments.config_dir else []
     composer = Composer(Command.of(hydra_options([*words, *folder]), ""))
     if idle := [

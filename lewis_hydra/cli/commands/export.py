@@ -12,15 +12,9 @@ from lewis_hydra.tables import plural
 
 def add_export_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
-    parser.add_argument("--sweep", required=True, metavar="NAME", help="the sweep to export")
-    parser.add_argument("--to", required=True, metavar="FOLDER", help="a new or empty folder")
-    parser.add_argument(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="a text that looks like a name, a path or a key, but gives nobody away",
-    )
+    parser.add_argument("--sweep", required=True, metavar="NAME")
+    parser.add_argument("--to", required=True, metavar="FOLDER")
+    parser.add_argument("--allow", action="append", default=[], metavar="TEXT")
 
 
 def run_export(arguments: Namespace) -> None:

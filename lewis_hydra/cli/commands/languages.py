@@ -44,26 +44,20 @@ _IF_MEASURED = ("mean_length", "agreement")
 
 
 def add_reading(parser: ArgumentParser) -> None:
-    add_names(parser, "--attributes", "A,B", "the attributes' columns (names, or positions from 0)")
-    add_names(parser, "--message", "COLUMN", "or one per position: A,B")
-    add_names(parser, "--features", "A,B", "columns of continuous features")
-    parser.add_argument("--frequency", metavar="COLUMN", help="each row's weight")
-    add_names(parser, "--by", "A,B", "columns that tell several languages apart, or none")
-    parser.add_argument(
-        "--where", action="append", default=[], metavar="COLUMN=A,B", help="keep these rows"
-    )
-    add_names(parser, "--one-hot", "3,4", "the sizes of the inputs' one-hot blocks, or none")
-    parser.add_argument(
-        "--input-distance", choices=INPUT_DISTANCES, help="default: hamming, or for features cosine"
-    )
-    parser.add_argument(
-        "--separator", type=text, help="space, comma, dot, chars, none, or any other text"
-    )
-    parser.add_argument("--end", metavar="SYMBOL", help="cut each message there, or none")
-    parser.add_argument("--pad", metavar="SYMBOL", help="drop this symbol wherever it is")
-    parser.add_argument("--allow-empty", action="store_true", help="an empty cell is a message")
-    parser.add_argument("--keep-case", action="store_true", help="Red is not red")
-    parser.add_argument("--sheet", help="of an xlsx file, or the key of a JSON file's rows")
+    add_names(parser, "--attributes", "A,B")
+    add_names(parser, "--message", "COLUMN")
+    add_names(parser, "--features", "A,B")
+    parser.add_argument("--frequency", metavar="COLUMN")
+    add_names(parser, "--by", "A,B")
+    parser.add_argument("--where", action="append", default=[], metavar="COLUMN=A,B")
+    add_names(parser, "--one-hot", "SIZE,...")
+    parser.add_argument("--input-distance", choices=INPUT_DISTANCES, metavar="DISTANCE")
+    parser.add_argument("--separator", type=text)
+    parser.add_argument("--end", metavar="SYMBOL")
+    parser.add_argument("--pad", metavar="SYMBOL")
+    parser.add_argument("--allow-empty", action="store_true")
+    parser.add_argument("--keep-case", action="store_true")
+    parser.add_argument("--sheet")
 
 
 def request_of(arguments: Namespace) -> Request:
@@ -94,15 +88,13 @@ def describe_reading(file: str, rows: str, how: dict[str, Any]) -> str:
 
 
 def add_score_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+")
+    parser.add_argument("files", nargs="+", metavar="FILE")
     add_reading(parser)
-    add_names(parser, "--metrics", "NAME,...", "more metrics: names, harris, length, or all")
-    parser.add_argument("--message-distance", choices=MESSAGE_DISTANCES, help="default: edit")
-    parser.add_argument("--threshold", type=float, metavar="BITS", help="Harris's; default: 0.8")
-    parser.add_argument(
-        "--permutations", type=count, default=0, metavar="N", help="compare with chance"
-    )
-    parser.add_argument("--seed", type=count, default=0, help="for samples and shuffles")
+    add_names(parser, "--metrics", "NAME,...")
+    parser.add_argument("--message-distance", choices=MESSAGE_DISTANCES, metavar="DISTANCE")
+    parser.add_argument("--threshold", type=float, metavar="BITS")
+    parser.add_argument("--permutations", type=count, default=0, metavar="N")
+    parser.add_argument("--seed", type=count, default=0)
     parser.add_argument("--format", choices=("table", "json", "csv"), default="table")
 
 
@@ -178,11 +170,11 @@ def _notes(record: Record) -> dict[str, str]:
 
 
 def add_show_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source", metavar="run", help="a run's id or its start, or a language file")
+    parser.add_argument("source", metavar="RUN|FILE")
     add_outputs(parser)
-    parser.add_argument("--samples", type=count, default=12, metavar="N", help="messages to list")
-    parser.add_argument("--sender", type=count, default=1, metavar="N", help="of a population")
-    parser.add_argument("--figure", type=Path, metavar="FILE", help="save a png, pdf or svg")
+    parser.add_argument("--samples", type=count, default=12, metavar="N")
+    parser.add_argument("--sender", type=count, default=1, metavar="N")
+    parser.add_argument("--figure", type=Path, metavar="FILE")
     add_reading(parser)
 
 
@@ -250,7 +242,7 @@ def _show_file(given: Path, arguments: Namespace) -> None:
     for reading in readings:
         labels = ", ".join(f"{column}={value}" for column, value in reading.group.items())
         print(f"\n{printable(labels)}".rstrip())
-        scores = score(reading.language, usual=HEADLINE, **request.settings)
+        scores = score(reading.language, usual=HEADLINE, **request.measuring)
         print_table([{name: scores[name] for name in HEADLINE}])
         seen = Inspection(reading.language, reading.names, reading.symbols)
         _show(seen, f"{given.name} {labels}", arguments)
@@ -270,11 +262,9 @@ def _show(seen: Inspection, title: str, arguments: Namespace) -> None:
 def add_rescore_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
-    add_names(parser, "--metrics", "NAME,...", "built-in metrics: names, harris, length, or all")
-    parser.add_argument(
-        "--metric", action="append", default=[], metavar="NAME=MODULE.FUNCTION", help="your own"
-    )
-    parser.add_argument("--config-dir", metavar="FOLDER", help="where the module is, if not here")
+    add_names(parser, "--metrics", "NAME,...")
+    parser.add_argument("--metric", action="append", default=[], metavar="NAME=MODULE.FUNCTION")
+    parser.add_argument("--config-dir", metavar="FOLDER")
 
 
 def run_rescore(arguments: Namespace) -> None:

@@ -28,6 +28,8 @@ def run_launch(words: list[str]) -> None:
     script = Path(sys.argv[0]).suffix == ".py"
     program = ["python", sys.argv[0]] if script else ["lewis-hydra", "launch"]
     with plain_errors():
+        if _answer_help(words):
+            return
         options = hydra_options(words)
         command = Command.of(options, shlex.join([*program, *words]), from_shell=True)
         if not _answer_flags(options, command):
@@ -48,6 +50,18 @@ def _launch(command: Command) -> None:
         say(line)
     if not outcome.succeeded:
         sys.exit(1)
+
+
+def _answer_help(words: list[str]) -> bool:
+    """Answer --help, whose other words may be bare names. A user's own config gets Hydra's help."""
+    asked, unknown = get_args_parser().parse_known_intermixed_args(words)
+    if not asked.help or asked.config_name or asked.config_path:
+        return False
+    from lewis_hydra.cli.commands.help import launch_help
+
+    names, asked.overrides = [*asked.overrides, *(flag.lstrip("-") for flag in unknown)], []
+    print(launch_help(names, Command.of(asked, "").config_dir))
+    return True
 
 
 def _answer_flags(options: Namespace, command: Command) -> bool:

@@ -43,9 +43,7 @@ def add_results_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
     add_layout(parser)
-    parser.add_argument(
-        "--summary", action="store_true", help="one row per setting: mean and sd over seeds"
-    )
+    parser.add_argument("--summary", action="store_true")
 
 
 def run_results(arguments: Namespace) -> None:
@@ -106,27 +104,17 @@ def _of_summary(summary: list[Json], keys: list[str]) -> list[str]:
 
 def add_compare_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
-    add_names(parser, "--by", "KEY[,KEY]", "keys, or a metric; default: the keys that vary")
-    add_names(parser, "--metric", "NAME,...", "any columns; default: accuracy and the metrics")
+    add_names(parser, "--by", "KEY[,KEY]")
+    add_names(parser, "--metric", "NAME,...")
     add_selection(parser)
-    parser.add_argument("--converged", action="store_true", help="count converged runs only")
-    parser.add_argument(
-        "--baseline", metavar="VALUE", help="test the first key's other values against this one"
-    )
-    parser.add_argument("--pairs", action="store_true", help="with two keys, print every pair too")
-    parser.add_argument(
-        "--pool", action="store_true", help="test even if conditions mix another key unequally"
-    )
+    parser.add_argument("--converged", action="store_true")
+    parser.add_argument("--baseline", metavar="VALUE")
+    parser.add_argument("--pairs", action="store_true")
+    parser.add_argument("--pool", action="store_true")
     add_format(parser)
-    parser.add_argument("--to", metavar="FOLDER", help="write the figures and tables there")
-    parser.add_argument(
-        "--label",
-        action="append",
-        default=[],
-        metavar="KEY=TEXT",
-        help="the figures' words for a key, a metric or a value",
-    )
-    parser.add_argument("--size", type=names, metavar="W,H", help="of each figure, in inches")
+    parser.add_argument("--to", metavar="FOLDER")
+    parser.add_argument("--label", action="append", default=[], metavar="NAME=TEXT")
+    parser.add_argument("--size", type=names, metavar="W,H")
 
 
 def run_compare(arguments: Namespace) -> None:
@@ -158,10 +146,8 @@ def run_compare(arguments: Namespace) -> None:
 def add_report_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
-    parser.add_argument(
-        "--csv", nargs="+", metavar="FILE", help="read `results --format csv` files instead"
-    )
-    parser.add_argument("--to", metavar="FOLDER", help="default: OUTPUTS/report")
+    parser.add_argument("--csv", nargs="+", metavar="FILE")
+    parser.add_argument("--to", metavar="FOLDER")
 
 
 def run_report(arguments: Namespace) -> None:

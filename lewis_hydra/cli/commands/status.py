@@ -31,9 +31,7 @@ _DIFF_COLUMNS = ("part", "key", "first", "second")
 def add_status_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
-    parser.add_argument(
-        "--watch", nargs="?", const=5.0, type=seconds, metavar="SECONDS", help="keep refreshing"
-    )
+    parser.add_argument("--watch", nargs="?", const=5.0, type=seconds, metavar="SECONDS")
 
 
 def run_status(arguments: Namespace) -> None:
@@ -132,7 +130,7 @@ def _sweeps_for_people(rows: list[Json]) -> list[Json]:
 
 
 def add_diff_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runs", nargs=2, metavar="RUN", help="an id, or the start of one")
+    parser.add_argument("runs", nargs=2, metavar="RUN")
     add_outputs(parser)
     add_format(parser)
 

@@ -30,13 +30,7 @@ def _exit_at_once_on_error() -> Iterator[None]:
 
 def add_sync_arguments(parser: ArgumentParser) -> None:
     add_dashboard_arguments(parser)
-    parser.add_argument(
-        "--timeout",
-        type=seconds,
-        default=SYNC_TIMEOUT_SECONDS,
-        metavar="SECONDS",
-        help="the longest wait to start, and to finish, one run (default: %(default)g)",
-    )
+    parser.add_argument("--timeout", type=seconds, default=SYNC_TIMEOUT_SECONDS, metavar="SECONDS")
 
 
 def run_sync(arguments: Namespace) -> None:
@@ -56,8 +50,8 @@ def run_sync(arguments: Namespace) -> None:
 
 def add_dashboard_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
-    parser.add_argument("--project", help="default: the runs' wandb.project")
-    parser.add_argument("--entity", help="default: the runs' wandb.entity")
+    parser.add_argument("--project")
+    parser.add_argument("--entity")
 
 
 def run_dashboard(arguments: Namespace) -> None:

@@ -1,0 +1,146 @@
+"""The command `help`, and the help of `launch`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from hydra._internal.utils import get_args_parser
+
+from lewis_hydra.cli.commands import COMMANDS, add_arguments
+from lewis_hydra.config.parts import USER_CLASS_GROUPS, USER_CLASS_KEYS
+from lewis_hydra.errors import UserError
+from lewis_hydra.help import layout
+from lewis_hydra.help.columns import column_sections, entries_for
+from lewis_hydra.help.commands import command_section
+from lewis_hydra.help.keys import GROUPS, key_sections
+from lewis_hydra.help.texts import Entry, Section
+from lewis_hydra.launching.hydra.schema import similar_key
+
+_USUAL_KEYS = (
+    *("game.i_att", "game.i_val", "game.data", "channel.c_voc", "channel.c_len", "channel.noise"),
+    *("agent.hidden", "training.max_steps", "seed", "name", "outputs", "workers", "dry_run"),
+)
+_EXAMPLES = """\
+Train the Lewis signalling game: one run, or with -m a sweep.
+
+  lewis-hydra launch recipe=faithful game.i_val=10 channel.c_len=3
+  lewis-hydra launch -m recipe=faithful agent=gru,lstm 'seed=range(5)' name=cells
+  lewis-hydra launch -m extend=cells 'seed=range(5,10)'
+  lewis-hydra launch -m experiment=table3 hydra/launcher=slurm"""
+_MORE = """\
+To learn more, type a name after --help or after `lewis-hydra help`:
+
+  lewis-hydra help channel.noise    one key, with its default and its rules
+  lewis-hydra help channel          a group's options and keys
+  lewis-hydra help launch           flags such as --config-dir and --cfg
+  lewis-hydra help                  all the topics"""
+# Under these, the user names further keys.
+_OPEN_KEYS = (
+    *USER_CLASS_KEYS,
+    *USER_CLASS_GROUPS,
+    *("sweep.repeat", "sweep.senders.where"),
+    *("hydra.launcher.additional_parameters", "hydra.sweeper.params"),
+)
+_SECTION_OF = {"hydra.launcher": "slurm", "hydra.sweeper": "searches", "sweep.senders": "sweep"}
+
+
+def add_help_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME")
+
+
+def run_help(arguments: Namespace) -> None:
+    print(_explain_all(arguments.names, key_sections()) or _list_topics())
+
+
+def launch_help(names: Sequence[str], config_dir: Path | None) -> str:
+    """What `launch --help` prints: about the other words on its line, or else the usual keys."""
+    sections = key_sections(config_dir)
+    if names:
+        return _explain_all(names, sections)
+    keys = {entry.name: entry for section in sections for entry in section.entries}
+    groups = [
+        Entry(section.name, ", ".join(o.name.partition("=")[2] for o in section.options))
+        for section in sections
+        if section.options
+    ]
+    parts = (
+        _EXAMPLES,
+        "The usual keys, as KEY=VALUE:",
+        layout.in_brief(keys[key] for key in _USUAL_KEYS),
+        "The groups, as GROUP=OPTION. An option sets several keys at once:",
+        layout.in_brief(groups),
+        _MORE,
+    )
+    return "\n\n".join(parts)
+
+
+def parser_of(command: str) -> ArgumentParser:
+    """A parser with the command's options. That of `launch` is Hydra's."""
+    if command == "launch":
+        return get_args_parser()
+    add_arguments(command, parser := ArgumentParser(add_help=False))
+    return parser
+
+
+def topics() -> list[str]:
+    """Every name that `help` explains."""
+    sections = [*key_sections(), *column_sections()]
+    names = [entry.name for s in sections for entry in (*s.entries, *s.options)]
+    return list(dict.fromkeys([*COMMANDS, *(s.name for s in sections), *names]))
+
+
+def _list_topics() -> str:
+    kinds = {
+        "Keys": [section.name for section in key_sections()],
+        "Columns": [section.name for section in column_sections()],
+        "Commands": COMMANDS,
+    }
+    return "\n\n".join(
+        [
+            "usage: lewis-hydra help NAME",
+            layout.in_brief(Entry(kind, ", ".join(names)) for kind, names in kinds.items()),
+            layout.paragraphs(
+                "NAME may also be one key, option, column or metric, such as `channel.noise`, "
+                "`agent=lstm`, `test_acc` or `topsim`."
+            ),
+        ]
+    )
+
+
+def _explain_all(words: Sequence[str], keys: list[Section]) -> str:
+    columns = column_sections()
+    names = [name for word in words for name in _names_in(word)]
+    explained = {name: list(_explain(name, keys, columns)) for name in names}
+    for name in (name for name, texts in explained.items() if not texts):
+        near = next(iter(get_close_matches(name, topics(), n=1, cutoff=0.75)), similar_key(name))
+        hint = f"did you mean {near}?" if near else "`lewis-hydra help` lists the topics"
+        raise UserError(f"no key, option, command or column is called {name!r}: {hint}")
+    return "\n\n".join(text for texts in explained.values() for text in texts)
+
+
+def _names_in(word: str) -> list[str]:
+    """The options or the key in a word, which may be typed as in a launch: `+methods.kl.w=1`."""
+    name, _, values = word.lstrip("+~").partition("=")
+    if name in GROUPS and values:
+        return [f"{name}={value}" for value in values.split(",")]
+    name = name.removesuffix("*").removesuffix(".")
+    name = next((key for key in _OPEN_KEYS if name.startswith(f"{key}.")), name)
+    return [_SECTION_OF.get(name, name)]
+
+
+def _explain(name: str, keys: list[Section], columns: list[Section]) -> Iterator[str]:
+    """A name may stand for several things, as `status` does for a command and a column."""
+    if name in COMMANDS:
+        yield layout.manual(command_section(name, parser_of(name)))
+    yield from (layout.overview(section) for section in (*keys, *columns) if section.name == name)
+    options = (option for section in keys for option in section.options)
+    yield from (layout.in_full(option, "an option") for option in options if option.name == name)
+    entries = [entry for section in keys for entry in section.entries]
+    exact = [entry for entry in entries if entry.name == name]
+    short = [entry for entry in entries if entry.name.endswith(f".{name}")]
+    yield from (layout.in_full(entry, "a key") for entry in exact or short)
+    found = entries_for(name, (entry for section in columns for entry in section.entries))
+    for section in columns:
+        kind = "a metric" if section.name == "metrics" else f"a column of the {section.name}"
+        yield from (layout.in_full(entry, kind) for entry in section.entries if entry in found)
