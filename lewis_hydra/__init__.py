@@ -1,6 +1,6 @@
 """Sweeps of the Lewis signalling game, configured with Hydra.
 
-The names in `__all__` are the public Python API (docs/python.md). Submodules are private.
+The names in `__all__` are the public Python API (docs/reference/python.md). Submodules are private.
 """
 
 from importlib import import_module

@@ -23,9 +23,14 @@ Overrides = str | Sequence[str] | Mapping[str, Any]
 
 
 def train(*overrides: Overrides, config_dir: PathLike | None = None) -> Run:
-    """Train one run in this process, given the words that `launch.py` would take.
+    """Train one run in this process, and return it as a `Run`.
 
-    A run that is done is returned at once, and one that was interrupted is resumed.
+    It takes the words of `lewis-hydra launch`, such as `"game.i_val=4"`, or a dictionary of keys.
+    `config_dir` is that command's `--config-dir`. A run that is done is returned at once, and one
+    that was interrupted is resumed. Sweeps, `dry_run` and launchers are refused.
+
+    Your own classes must be in a file. In a notebook, begin their cell with `%%writefile
+    my_code.py`, and name `my_code.MyClass`.
     """
     outcome = launch_command(_command("train", overrides, config_dir), InProcessBackend)
     folder, (row,) = outcome.runs[0].folder, outcome.rows or []
@@ -38,12 +43,16 @@ def train(*overrides: Overrides, config_dir: PathLike | None = None) -> Run:
 
 
 def launch(*overrides: Overrides, config_dir: PathLike | None = None) -> "pandas.DataFrame":
-    """Launch a sweep, given the words that `launch.py -m` would take, and return a row per run.
+    """Train a sweep, and return a DataFrame with a row for each run.
 
-    A dictionary stands for such words, and its lists are swept: `{"seed": range(5)}`.
+    It takes the words of `lewis-hydra launch -m`, or a dictionary of keys. As in an experiment's
+    grid, the dictionary's lists are swept, and so are ranges, tuples and arrays:
+    `launch({"channel.noise": [0, 0.1], "seed": range(5)})`. The DataFrame is like that of
+    `load_results`, and its `attrs["sweep"]` is the sweep's name.
 
-    A run that fails raises nothing: its row has the `status` failed, and a `reason`. The sweep's
-    name is in the table's `attrs["sweep"]`.
+    A run that fails raises nothing: its row has the `status` failed, and a `reason`. With
+    `dry_run=true`, the rows are the plan. With `hydra/launcher=slurm`, it returns at once, with the
+    runs queued. Interrupting a notebook's cell saves its runs, and running it again continues them.
     """
     try:
         outcome = launch_command(_command("launch", overrides, config_dir)._replace(multirun=True))

@@ -32,7 +32,13 @@ _STORES: dict[str, str] = {}
 def load_results(
     outputs: PathLike = "outputs", *, where: Where = None, sweep: Names = ()
 ) -> DataFrame:
-    """One row per run, with the columns of `lewis-hydra results --format csv`."""
+    """Read a store into a DataFrame, with a row for each run and the columns of `results`.
+
+    `sweep` is the name of a sweep, or a list of names. `where` maps a key or a column to a value,
+    or to a list of values, as in `{"channel.noise": [0, 0.1], "game.values": [[3, 4]]}`. The
+    DataFrame has the paper's four keys under both of their names, such as `c_len` and
+    `channel.c_len`.
+    """
     store = Store.existing(outputs)
     return results_frame(_chosen(store, where, sweep), store)
 
@@ -40,7 +46,13 @@ def load_results(
 def load_history(
     outputs: PathLike | DataFrame = "outputs", *, where: Where = None, sweep: Names = ()
 ) -> DataFrame:
-    """One row per evaluation, with its run's id, seed and the keys that tell settings apart."""
+    """Read the runs' histories into a DataFrame, with a row for each evaluation.
+
+    A row has its run's `run_id` and `seed` and the keys that tell settings apart, and then `step`
+    and all that was logged. `where` and `sweep` are those of `load_results`. In place of a store,
+    `outputs` may be a DataFrame from `launch` or `load_results`, if its runs are all from one
+    store.
+    """
     runs, store = _runs(outputs, where, sweep)
     if store is None:
         raise UserError("this DataFrame does not say which store it is from: pass the folder")
@@ -67,7 +79,24 @@ def compare(
     label: Mapping[object, str] | None = None,
     size: tuple[float, float] | None = None,
 ) -> "ComparisonResult":
-    """As `lewis-hydra compare`, of a store or of a DataFrame from `launch` or `load_results`."""
+    """Set conditions side by side, as `lewis-hydra compare` does.
+
+    The keywords are that command's options. `by`, `metric` and `sweep` take a name or a list, and
+    `where` is that of `load_results`. `label` maps names to the figures' words, as in
+    `{"channel.noise": "Noise"}`, and `size` is `(width, height)` in inches.
+
+    In place of a store, `outputs` may be a DataFrame from `launch` or `load_results`. You may drop
+    rows from it, and add columns to compare or to compare by. One that joins several stores has no
+    histories, and so gives no curves.
+
+    The result prints its tables, and has these members:
+
+    - `groups`, `tests` and `curves` are DataFrames like the command's CSV files.
+    - `figures` has Matplotlib figures by name, such as `"topsim"` and `"topsim-curves"`, and with
+      several metrics `"panels"`.
+    - `warnings` says what was pooled, confounded or left out.
+    - `save(folder)` writes the files of `--to`, and returns their paths.
+    """
     from lewis_hydra.analysis.comparison.conditions import compare_runs
     from lewis_hydra.analysis.comparison.output import ComparisonResult
 

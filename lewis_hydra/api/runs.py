@@ -22,7 +22,20 @@ PathLike = str | os.PathLike[str]
 
 
 class Run:
-    """A finished run, with its agents as they ended or at a snapshot. See `load_run`."""
+    """A finished run, with its agents. `train` and `load_run` return one."""
+
+    id: str
+    """The run's id."""
+    path: Path
+    """The run's folder in the store."""
+    config: dict[str, Any]
+    """Every key of the run, as nested dictionaries."""
+    result: dict[str, Any]
+    """What the run ended with, such as `converged`, `test_acc` and `topsim`."""
+    history: list[dict[str, Any]]
+    """A dictionary for each evaluation, with its `step` and all that was logged."""
+    step: int
+    """After how many steps these agents were kept: at the end, or at a snapshot."""
 
     def __init__(
         self, store: Store, folder: RunFolder, *, trust_code: bool, step: int | None = None
@@ -30,12 +43,10 @@ class Run:
         result = folder.final_result()
         self._store, self._folder, self._trust_code = store, folder, trust_code
         self._config = folder.config()
-        self.id: str = folder.run_id
-        self.path: Path = folder.path
-        self.config: dict[str, Any] = asdict(self._config)
-        self.result: dict[str, Any] = result
-        self.history: list[dict[str, Any]] = folder.history(result)
-        self.step: int = result["steps"] if step is None else step
+        self.id, self.path = folder.run_id, folder.path
+        self.config, self.result = asdict(self._config), result
+        self.history = folder.history(result)
+        self.step = result["steps"] if step is None else step
         self._snapshot = None if self.step == result["steps"] else folder.snapshot(self.step)
 
     def __repr__(self) -> str:
@@ -43,39 +54,53 @@ class Run:
 
     @property
     def sender(self) -> "nn.Module":
-        """The first Sender, on the CPU and in evaluation mode."""
+        """The first Sender, as a module on the CPU and in evaluation mode."""
         return self._players.agents["sender"]
 
     @property
     def receiver(self) -> "nn.Module":
-        """The first Receiver, on the CPU and in evaluation mode."""
+        """The first Receiver, as a module on the CPU and in evaluation mode."""
         return self._players.agents["receiver"]
 
     def probabilities(self, inputs: ArrayLike, *, sender: int = 1) -> NDArray[np.float32]:
-        """Sender's distributions along its greedy messages: [..., c_len, symbols].
+        """Give Sender's distributions along its greedy messages, as [..., c_len, symbols].
 
         It takes what `speak` takes. After a message's end, the end symbol is certain.
         """
         return self._players.probabilities(inputs, sender)
 
     def speak(self, inputs: ArrayLike, *, sender: int = 1) -> NDArray[np.int64]:
-        """Greedy messages: [..., attributes or features] -> [..., c_len], with -1 after an end."""
+        """Give Sender's greedy messages for some inputs, as [..., c_len].
+
+        `inputs` is [..., attributes or features]. Attributes are given as numbers from 0, and the
+        values of your own data are numbered in sorted order. A message has -1 after its end. In a
+        population, `sender` says which Sender speaks, counting from 1.
+        """
         return self._players.speak(inputs, sender)
 
     def listen(
         self, messages: ArrayLike, seen: ArrayLike | None = None, *, receiver: int = 1
     ) -> NDArray[Any]:
-        """Greedy guesses for [..., c_len] symbols: attribute values in reconstruction.
+        """Give Receiver's greedy guesses for some messages, which are [..., c_len].
 
-        In discrimination, `seen` is [..., candidates, attributes or features], and the guess is a
-        candidate's index. In a user's game, `seen` is its context, and the guess Receiver's output.
+        In reconstruction, a guess is the attributes' values. In discrimination, `seen` is [...,
+        candidates, attributes or features], and a guess is a candidate's index. In your own game,
+        `seen` is its context, and a guess is Receiver's output. In a population, `receiver` says
+        which Receiver listens, counting from 1.
         """
         return self._players.listen(messages, seen, receiver)
 
     def language(self) -> Any:
-        """A DataFrame of all inputs: their values, `message`, `split`, `guess` and `correct`.
+        """Give the whole language as a DataFrame, with a row for each input in a split.
 
-        In a population, these are the first Sender's messages and its first Receiver's guesses.
+        A row has the input's values, its `message` and `split`, Receiver's `guess`, and whether
+        that is `correct`. With your own data, it uses your names for the attributes and their
+        values, and `object` is the row in your file, from 0.
+
+        A guess is a tuple of values. Where objects have names or features, it is the name or the
+        `object` that was picked. In discrimination it comes from one trial, whereas the accuracy
+        comes from many. Your own game has only `correct`. In a population, these are the first
+        Sender's messages and its first Receiver's guesses.
         """
         import pandas as pd
 
@@ -109,10 +134,11 @@ class Run:
 def load_run(
     run_id: str, outputs: PathLike = "outputs", *, step: int | None = None, trust_code: bool = False
 ) -> Run:
-    """Open a finished run by its id, or the start of it.
+    """Open a finished run by its id, or the start of it, and return it as a `Run`.
 
-    With `step`, its agents are those that `training.snapshot_every` kept after so many steps.
-    A user's own agents, encoder or game need `trust_code`, since their stored source is executed.
+    With `step`, its agents are those that `training.snapshot_every` kept after so many steps. The
+    agents of a run with your own agent, encoder or game need `trust_code=True`, since that executes
+    the code which is stored with it. Nothing else that reads a store executes anything.
     """
     store = Store.existing(outputs)
     return Run(store, store.find(run_id), trust_code=trust_code, step=step)

@@ -22,65 +22,79 @@ Choose = Callable[[Tensor, int], Tensor]  # (log-probabilities, position) -> a o
 
 @dataclass
 class Play:
-    """What was seen, said, heard and answered in one round, with a row for each message."""
+    """What was seen, said, heard and answered in one round. A method or a probe gets it as `play`.
+
+    It has a row for each message, so an input may be there several times.
+    """
 
     round: "Round"
     sender: nn.Module
+    """The Sender that played."""
     receiver: nn.Module
+    """The Receiver that played."""
     trial: Trial
-    weight: Tensor  # [batch] each row's share of the loss
+    weight: Tensor
+    """Each row's share of the loss, [batch]."""
     shown: Tensor  # what Sender was called with: see `Round.shown_to`
     said: Tensor  # [batch, c_len, symbols] all that Sender chose, even after an end symbol
-    message: Tensor  # [batch, c_len, symbols] one-hot, and zeros after its end
-    log_probs: Tensor  # [batch, c_len, symbols] Sender's distribution at each position
-    heard: Tensor  # [batch, c_len, symbols] the message after the channel's noise
-    output: Tensor  # [batch, ...] Receiver's
-    task_loss: Tensor  # [batch]
+    message: Tensor
+    """The message, [batch, c_len, symbols]. It is one-hot, and zeros after its end."""
+    log_probs: Tensor
+    """Sender's log-probabilities at each position, [batch, c_len, symbols]."""
+    heard: Tensor
+    """The message after the channel's noise, [batch, c_len, symbols]."""
+    output: Tensor
+    """Receiver's output, [batch, ...]."""
+    task_loss: Tensor
+    """The task's loss, such as Receiver's cross-entropy, [batch]."""
     # Training fills these in.
     step: int = 0
+    """The number of the step, from 0."""
     stage: str = ""
-    sender_cost: Tensor = field(init=False)  # [batch] what Sender pays, the methods' costs included
+    """The name of the stage."""
+    sender_cost: Tensor = field(init=False)
+    """All that Sender pays, with the methods' costs, [batch]. `loss` and `after_step` have it."""
 
     @property
     def inputs(self) -> Tensor:
-        """[batch, n_features] as Sender saw them."""
+        """The inputs as Sender saw them, [batch, n_features]."""
         is_table = isinstance(self.sender, FrozenSender)
         return self.round.task.inputs_of(self.trial.items) if is_table else self.shown
 
     @property
     def spoken(self) -> Tensor:
-        """[batch, c_len] true up to and including a message's end symbol."""
+        """True up to and including a message's end symbol, [batch, c_len]."""
         return self.message.detach().sum(dim=2) > 0.5
 
     @property
     def log_prob(self) -> Tensor:
-        """[batch] of the whole message."""
+        """The log-probability of the whole message, [batch]."""
         return (self.message.detach() * self.log_probs).sum(dim=(1, 2))
 
     @property
     def entropy(self) -> Tensor:
-        """[batch] of Sender's distributions, averaged over the positions that were spoken."""
+        """Sender's entropy, averaged over the positions that were spoken, [batch]."""
         return self.round.entropy(self.log_probs, self.message)
 
     @property
     def attributes(self) -> Tensor:
-        """[batch, i_att] the values of the target's attributes."""
+        """The values of the input's attributes, as numbers, [batch, i_att]."""
         return self.round.task.attributes[self.trial.items]
 
     def replay(self, sender: nn.Module) -> Tensor:
-        """[batch, c_len, symbols] another Sender's `log_probs` along the same message."""
+        """Give another Sender's `log_probs` along the same message, [batch, c_len, symbols]."""
         shown = self.trial.items if isinstance(sender, FrozenSender) else self.inputs
         return self.round.replay(sender, shown, self.said.detach())
 
     @cached_property
     def correct(self) -> Tensor:
-        """[batch] whether Receiver's greedy answer is right."""
+        """Whether Receiver's greedy answer is right, [batch]."""
         task = self.round.task
         return task.right(task.guess(self.output.detach(), self.trial), self.trial)
 
     @cached_property
     def length_cost(self) -> Tensor | float:
-        """[batch] what the channel charges for each message."""
+        """What the channel charges for each message, [batch]."""
 
         def accuracy() -> Tensor:
             return (self.weight * self.correct).sum() / self.weight.sum()
@@ -89,7 +103,7 @@ class Play:
 
     @property
     def symbols(self) -> Tensor:
-        """[batch, c_len] the message as numbers."""
+        """The message as numbers, [batch, c_len]."""
         return self.round.channel.symbols(self.message.argmax(dim=2))
 
 

@@ -19,11 +19,16 @@ MakeHead = Callable[[int], nn.Module]  # from the number of hidden units
 
 
 class Sender(nn.Module):
-    """Turns an input into a message, one symbol at a time.
+    """Our Sender, which turns an input into a message, one symbol at a time.
 
-    `c_voc` counts the end symbol, if there is one. `input_std` is the deviation of the first
-    layer's weights, or None for PyTorch's. An `encoder` comes before that layer, and gives it
-    [batch, n_features].
+    You may subclass it, and name your class in `agent.sender`. A subclass gets the run's `agent.*`
+    keys as keywords, so it starts out as the very agent that it replaces. If it has an `__init__`,
+    that must take `**keywords` and pass them on. You may also build one inside a module of your
+    own. What `forward` returns is not used: a loss of its own belongs in a method.
+
+    `n_features` is the width of an input, and `c_voc` counts the end symbol, if there is one.
+    `input_std` is the deviation of the first layer's weights, or None for PyTorch's. An `encoder`
+    comes before that layer, and gives it [batch, n_features].
     """
 
     def __init__(
@@ -60,10 +65,11 @@ class Sender(nn.Module):
 
 
 class Receiver(nn.Module):
-    """Reads a message, and gives an output of the shape `outputs` for each row.
+    """Our Receiver, which reads a message and gives an output of the shape `outputs` for each row.
 
-    `head` makes other last layers than a linear one, such as those that also see the candidates.
-    If no message ever ends early, `variable=False` saves a little time.
+    You may subclass it for `agent.receiver`, or build one inside a module of your own, as with
+    `Sender`. `head` makes other last layers than a linear one, such as those that also see the
+    candidates. If no message ever ends early, `variable=False` saves a little time.
     """
 
     def __init__(
