@@ -13,7 +13,7 @@ import pytest
 import lewis_hydra
 from lewis_hydra.analysis.report.findings import case_study, convergence
 from lewis_hydra.analysis.report.overview import conditions
-from lewis_hydra.analysis.report.page import analyse, write_report
+from lewis_hydra.analysis.report.page import SECTIONS, analyse, write_report
 from lewis_hydra.analysis.report.study import Study
 from lewis_hydra.analysis.result_tables import complete_row, read_results
 from lewis_hydra.analysis.rows import result_rows
@@ -235,6 +235,15 @@ def test_density_counts_unconverged_runs_only_in_lines_that_say_so(tmp_path):
     counts = {row["statistic"]: row["n"] for row in analysis.tables[0].rows}
     assert counts["test accuracy, i_val 50"] == 7
     assert counts["test accuracy, i_val 50, with unconverged runs"] == 10
+
+
+def test_the_report_says_which_recipes_are_not_the_papers(tmp_path):
+    recipes = ["paper", "fast", "robust", "faithful"]
+    columns = {"recipe": lambda seed: recipes[seed % 4], "agent.hidden": lambda seed: 8 + seed % 4}
+    rows = read_results([planted(tmp_path, lambda _, noise: noise, **columns)])
+    with patch.dict(SECTIONS, {"grid": SECTIONS["grid"]}, clear=True):  # which draws no figure
+        page = write_report(Study(rows), tmp_path / "report").read_text()
+    assert set(re.findall(r"recipe=(\w+) is not the paper's training", page)) == set(recipes[1:])
 
 
 def test_an_empty_store_gives_the_commands_that_would_fill_it(tmp_path):
