@@ -1,6 +1,6 @@
 """Estimates with 95% intervals that hold at a few seeds, and two-sided p-values.
 
-docs/compare.md gives the methods and their coverage.
+docs/reference/statistics.md gives the methods and their coverage.
 """
 
 import warnings
