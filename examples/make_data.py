@@ -1,4 +1,4 @@
-"""Write the objects and languages of the experiments in docs/proofs.md into examples/data."""
+"""Write the objects and languages for docs/results/papers.md into examples/data."""
 
 from importlib.resources import files
 from itertools import permutations, product

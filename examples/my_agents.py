@@ -1,4 +1,4 @@
-"""A Sender and a Receiver without recurrence. docs/extending.md gives the contracts."""
+"""A Sender and a Receiver without recurrence. docs/guide/game.md gives the contracts."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""A game that is not reconstruction. docs/extending.md gives the contract."""
+"""A game that is not reconstruction. docs/guide/game.md gives the contract."""
 
 import torch
 from torch import Tensor

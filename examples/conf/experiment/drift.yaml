@@ -1,5 +1,5 @@
 # @package _global_
-# Does a learnt language lose its case marker in play where word order is fixed? See docs/proofs.md.
+# Does a learnt language lose its case marker in play where word order is fixed? See docs/results/papers.md.
 defaults:
   - override /recipe: fast
   - override /channel: variable

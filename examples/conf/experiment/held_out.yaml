@@ -1,5 +1,5 @@
 # @package _global_
-# Do agents generalize to a value that they met in three inputs only? See docs/proofs.md.
+# Do agents generalize to a value that they met in three inputs only? See docs/results/papers.md.
 defaults:
   - override /recipe: fast
 

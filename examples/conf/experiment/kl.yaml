@@ -1,5 +1,5 @@
 # @package _global_
-# Does a KL penalty towards Sender's moving average help it to learn? See docs/proofs.md.
+# Does a KL penalty towards Sender's moving average help it to learn? See docs/results/papers.md.
 defaults:
   - override /game: discrimination
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Can agents that learnt on digits talk about noise, and do views stop that? See docs/proofs.md.
+# Can agents that learnt on digits talk about noise, and do views stop that? See docs/results/papers.md.
 defaults:
   - override /recipe: fast
   - override /game: discrimination

@@ -1,5 +1,5 @@
 # @package _global_
-# Does the task decide which of two languages is easier to learn? See docs/proofs.md.
+# Does the task decide which of two languages is easier to learn? See docs/results/papers.md.
 sweep:
   settings:
     - language: [examples/data/plain.csv, examples/data/rotated.csv]
