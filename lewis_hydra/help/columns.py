@@ -9,7 +9,7 @@ from lewis_hydra.metrics.registry import REGISTRY, Metric, metric_of
 
 _NEEDS = {
     "messages": "It needs only messages.",
-    "meanings": "It needs attributes or features.",
+    "inputs": "It needs attributes or features.",
     "attributes": "It needs attributes.",
 }
 

@@ -27,7 +27,7 @@ class Metric:
     # `file.function` under metrics/. It takes a Language, and gives a number or a list with one
     # for each attribute, or raises UndefinedError.
     home: str
-    needs: Literal["messages", "meanings", "attributes"]  # meanings: attributes or features
+    needs: Literal["messages", "inputs", "attributes"]  # inputs: attributes or features
     range: tuple[float, float]
     source: str
     takes: tuple[str, ...] = ()  # its function's keywords, of those in `scores.MetricOptions`
@@ -59,7 +59,7 @@ _ZLA = "Chaabouni et al. (2019), Anti-efficient encoding"
 
 # fmt: off
 _TABLE = (
-    Metric("topsim", "topsim.topsim", "meanings", (-1, 1), _ACL, _PAIRS),
+    Metric("topsim", "topsim.topsim", "inputs", (-1, 1), _ACL, _PAIRS),
     Metric("posdis", "information.posdis", "attributes", (0, 1), _ACL),
     Metric("bosdis", "information.bosdis", "attributes", (0, 1), _ACL),
     Metric("message_entropy", "information.message_entropy", "messages", (0, inf), ""),
@@ -73,8 +73,8 @@ _TABLE = (
     Metric("ami", "information.ami", "attributes", (-1, 1), _MU),
     Metric("harris_cuts", "harris.cuts", "messages", (0, inf), _UEDA, _CUTS),
     Metric("harris_segments", "harris.inventory", "messages", (0, inf), _UEDA, _CUTS),
-    Metric("harris_topsim", "harris.segment_topsim", "meanings", (-1, 1), _UEDA, _CUTS + _PAIRS),
-    Metric("harris_random_topsim", "harris.random_topsim", "meanings", (-1, 1), _UEDA,
+    Metric("harris_topsim", "harris.segment_topsim", "inputs", (-1, 1), _UEDA, _CUTS + _PAIRS),
+    Metric("harris_random_topsim", "harris.random_topsim", "inputs", (-1, 1), _UEDA,
            _CUTS + _PAIRS),
     Metric("mean_length", "length.mean_length", "messages", (0, inf), _ZLA),
     Metric("mean_length_weighted", "length.weighted_length", "messages", (0, inf), _ZLA),

@@ -55,7 +55,7 @@ def measure(metric: Metric, language: Language, options: MetricOptions) -> Score
     """Its column, and then one for each attribute if it has them. May raise UndefinedError."""
     if metric.needs != "messages" and not language.inputs.shape[1]:
         if language.features is None:
-            raise UndefinedError("the messages have no meanings")
+            raise UndefinedError("the messages come without inputs")
         if metric.needs == "attributes":
             raise UndefinedError("the inputs are features, without attributes")
     keywords = {key: getattr(options, key) for key in metric.takes} | metric.fixed

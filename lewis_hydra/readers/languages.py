@@ -29,7 +29,7 @@ from lewis_hydra.readers.columns import (
     check_pooling,
     numbered,
 )
-from lewis_hydra.readers.meanings import MAX_ATTRIBUTES, read_meanings
+from lewis_hydra.readers.inputs import MAX_ATTRIBUTES, read_inputs
 from lewis_hydra.readers.messages import check_endings, check_size, check_symbols, read_messages
 from lewis_hydra.readers.options import ReadOptions
 from lewis_hydra.readers.table import Table, check_limit, listed, naming
@@ -128,15 +128,15 @@ def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Read
 def _language(
     table: Table, roles: Roles, options: ReadOptions
 ) -> tuple[Language, ObjectNames, list[str], dict[str, Any]]:
-    meanings = read_meanings(table, roles.attributes, roles.features, options)
-    if len(meanings.attributes) > MAX_ATTRIBUTES and not table.in_memory:
+    seen = read_inputs(table, roles.attributes, roles.features, options)
+    if len(seen.attributes) > MAX_ATTRIBUTES and not table.in_memory:
         raise UserError(f"the limit is {MAX_ATTRIBUTES} attributes: are these --features?")
     if not options.allow_empty:
         table.filled(roles.message[0], f"{PICK_ROWS}, or say --allow-empty if that is a message")
     messages, how = read_messages(table, roles.message, options, per_position=roles.per_position)
     if not table.in_memory:
         check_size(messages, table, corpus=not roles.attributes and not roles.features)
-    columns = [values for _, values in meanings.attributes]
+    columns = [values for _, values in seen.attributes]
     inputs = list(zip(*columns, strict=True)) or [()] * len(messages)
     # `encode` numbers them in this order.
     values, symbols = (list(dict.fromkeys(chain(*rows))) for rows in (inputs, messages))
@@ -149,7 +149,7 @@ def _language(
         "format": table.kind,
         "attributes": [table.header[i] for i in roles.attributes],
         "features": ", ".join(table.header[i] for i in roles.features) or None,
-        "inputs": meanings.account,
+        "inputs": seen.account,
         "frequency": next((table.header[i] for i in roles.frequency), None),
         "message": [table.header[i] for i in roles.message],
         "symbols": how,
@@ -157,8 +157,8 @@ def _language(
     }
     frequencies = read_frequencies(table, roles.frequency[0]) if roles.frequency else None
     shown = [str(value).removesuffix(".0") for value in values]
-    names = ObjectNames([name for name, _ in meanings.attributes], [shown] * len(columns))
-    language = replace(language, features=meanings.features, weights=frequencies)
+    names = ObjectNames([name for name, _ in seen.attributes], [shown] * len(columns))
+    language = replace(language, features=seen.features, weights=frequencies)
     return language, names, symbols, account
 
 

@@ -98,7 +98,7 @@ def save_files(store: Store, files: Mapping[str, Content]) -> Path:
     return _save(store.code / digest(files), fill, _read)
 
 
-def snapshot_package(store: Store) -> Path:
+def copy_package(store: Store) -> Path:
     """A folder to put on the import path. Compiled kernels come along, and stay valid."""
 
     def fill(draft: Path) -> None:

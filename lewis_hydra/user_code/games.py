@@ -49,8 +49,8 @@ def pin_own_game(game: GameConfig, pinned: sources.Sources) -> tuple[dict[str, A
         rules, sizes, paths = make_rules(replace(game, task=spec), store)
         data = ObjectData(_objects_of(rules))
         read = {name: read_content(path) for name, path in paths.items()}
-    code = own.snapshots.pop(spec["_source_"])
-    pinned.snapshots |= own.snapshots  # the files that its keywords name
+    code = own.copies.pop(spec["_source_"])
+    pinned.copies |= own.copies  # the files that its keywords name
     task, found = spec | {"_source_": pinned.add({**code, **data.files()})}, data.found()
     if read:  # its objects stand for these in the id, but each run builds the game anew
         found["files"] = f"read@{pinned.add(read)}"

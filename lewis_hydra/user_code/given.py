@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FILE = "given.safetensors"
 
 
-def as_snapshot(arrays: Arrays) -> dict[str, bytes]:
+def as_files(arrays: Arrays) -> dict[str, bytes]:
     return {FILE: encode_arrays(arrays)}
 
 

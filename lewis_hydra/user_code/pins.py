@@ -74,7 +74,7 @@ class Pins:
         """Whether a user's agent extends ours. It is imported only if its source names us."""
         if spec is None:
             return False
-        texts = spec["_target_"].encode(), *self.sources.snapshots[spec["_source_"]].values()
+        texts = spec["_target_"].encode(), *self.sources.copies[spec["_source_"]].values()
         if not any(b"lewis_hydra" in bytes(text) for text in texts):
             return False
         bases = getattr(self._class(spec, f"agent.{role}"), "__mro__", ())
@@ -169,7 +169,7 @@ class Pins:
     ) -> str:
         def pinned() -> str:
             name, arrays = read()
-            return f"{name}@{self.sources.add(given.as_snapshot(arrays))}"
+            return f"{name}@{self.sources.add(given.as_files(arrays))}"
 
         if self.sources.is_pinned(source):
             return source

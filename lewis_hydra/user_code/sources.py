@@ -27,7 +27,7 @@ from lewis_hydra.store.files import Content, DamagedError
 _KEYS_FOR_PYTORCH = ("optimizer.custom", "channel.custom", "game.view", "agent.encoder")
 
 _loaded: dict[str, Path] = {}  # top-level module -> the snapshot that it was imported from
-_snapshots: set[Path] = set()  # those that were checked, and may be on the import path
+_checked: set[Path] = set()  # those that were checked, and may be on the import path
 _distributions = cache(metadata.packages_distributions)
 
 
@@ -42,8 +42,8 @@ class Sources:
     def __init__(self, folders: list[Path], store: Store | None = None) -> None:
         self.folders, self.store = folders, store
         # A snapshot that is on the import path would hide later edits to the original.
-        self._importable = [Path(e) for e in sys.path if e and Path(e) not in _snapshots]
-        self.snapshots: dict[str, Mapping[str, Content]] = {}  # by digest
+        self._importable = [Path(e) for e in sys.path if e and Path(e) not in _checked]
+        self.copies: dict[str, Mapping[str, Content]] = {}  # by digest
         # Each file is read once, so that all the runs of a launch get the same.
         self._pin_targets, self._pin_keyword = cache(self._read_targets), cache(self._read_keyword)
 
@@ -62,12 +62,12 @@ class Sources:
         That lies in the store, or in the folder of an export.
         """
         names = list(digests_in(value))
-        for name in set(names) - self.snapshots.keys():
+        for name in set(names) - self.copies.keys():
             holders = [*filter(None, [self.store]), *map(Store, self.folders)]
             if (holder := next((h for h in holders if (h.code / name).is_dir()), None)) is None:
                 raise UserError(f"neither the store nor the --config-dir has code/{name}")
             try:
-                self.snapshots[name] = load_files(holder, name)
+                self.copies[name] = load_files(holder, name)
             except DamagedError as error:
                 raise UserError(
                     f"{error.path} was changed. To train with edited code, copy it to the current "
@@ -76,11 +76,11 @@ class Sources:
         return bool(names)
 
     def add(self, files: Mapping[str, Content]) -> str:
-        self.snapshots[name := digest(files)] = files
+        self.copies[name := digest(files)] = files
         return name
 
     def save(self, store: Store) -> None:
-        for files in self.snapshots.values():
+        for files in self.copies.values():
             save_files(store, files)
 
     @contextmanager
@@ -127,17 +127,17 @@ class Sources:
 def find(spec: Spec, store: Store) -> object:
     """Import a pinned target from its copy in the store. This runs the user's code."""
     for copy in digests_in(spec):
-        if store.code / copy not in _snapshots:
+        if store.code / copy not in _checked:
             load_files(store, copy)  # checks it
-            _snapshots.add(store.code / copy)
-    snapshot = store.code / spec["_source_"]
+            _checked.add(store.code / copy)
+    folder = store.code / spec["_source_"]
     # Another version of these modules may have been loaded for another run.
-    for name in {path.name.removesuffix(".py") for path in snapshot.iterdir()} - {"installed"}:
-        if _loaded.get(name) != snapshot:
-            _loaded[name] = snapshot
+    for name in {path.name.removesuffix(".py") for path in folder.iterdir()} - {"installed"}:
+        if _loaded.get(name) != folder:
+            _loaded[name] = folder
             for module in [m for m in sys.modules if m.partition(".")[0] == name]:
                 del sys.modules[module]
-    sys.path[:] = [str(snapshot), *(entry for entry in sys.path if entry != str(snapshot))]
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     importlib.invalidate_caches()
 
     module, _, name = spec["_target_"].rpartition(".")

@@ -279,7 +279,7 @@ def test_rows_without_names(tmp_path):
         lewis_hydra.score(path, attributes=[0, 1], message=2)
 
 
-def test_a_corpus_gets_the_metrics_that_need_no_meanings(tmp_path):
+def test_a_corpus_gets_the_metrics_that_need_no_inputs(tmp_path):
     corpus = [[1, 2]] * 3 + [[1, 2, 3]] * 2 + [[4, 5, 6, 7]]
     (tmp_path / "a.jsonl").write_text("\n".join(map(str, corpus)))
     (tmp_path / "b.json").write_text(json.dumps({"corpus": corpus}))
@@ -291,7 +291,7 @@ def test_a_corpus_gets_the_metrics_that_need_no_meanings(tmp_path):
     for scored in (*each, lewis_hydra.score(None, corpus, metrics="all")):
         assert scored["message_entropy"] == pytest.approx(naive.entropy(list(map(tuple, corpus))))
         assert (scored["mean_length"], scored["abbreviation_p"]) == pytest.approx((16 / 6, 1 / 6))
-        assert scored["undefined"]["topsim"] == "the messages have no meanings"
+        assert scored["undefined"]["topsim"] == "the messages come without inputs"
 
 
 def test_continuous_features(tmp_path):

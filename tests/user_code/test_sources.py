@@ -74,6 +74,4 @@ def test_a_library_on_the_import_path_is_not_copied(study, sign):
     (study / "lib" / sign).parent.mkdir()
     (study / "lib" / sign).touch()
     sources = Sources([study / "study"])
-    assert list(sources.snapshots[sources.pin({"_target_": "mine.A"}, "")["_source_"]]) == [
-        "mine.py"
-    ]
+    assert list(sources.copies[sources.pin({"_target_": "mine.A"}, "")["_source_"]]) == ["mine.py"]

@@ -16,7 +16,7 @@ from lewis_hydra.config.keys import build
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.hydra.schema import SlurmConfig
 from lewis_hydra.store import Store
-from lewis_hydra.store.code import snapshot_package
+from lewis_hydra.store.code import copy_package
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def submit_array(
     """Submit jobs that run a snapshot of this package. Returns each one's id and log file."""
     import submitit
 
-    path = shlex.quote(str(snapshot_package(store))) + '"${PYTHONPATH:+:$PYTHONPATH}"'
+    path = shlex.quote(str(copy_package(store))) + '"${PYTHONPATH:+:$PYTHONPATH}"'
     # -P keeps the working directory, which may be the checkout, off the import path.
     python = f"env PYTHONPATH={path} {keys['python'] or shlex.quote(sys.executable)} -P"
     executor = submitit.SlurmExecutor(

@@ -14,7 +14,7 @@ from lewis_hydra.tables import plural
 MAX_ATTRIBUTES = 64
 
 
-class Meanings(NamedTuple):
+class Inputs(NamedTuple):
     """What Sender saw in each row."""
 
     attributes: Attributes
@@ -22,9 +22,9 @@ class Meanings(NamedTuple):
     account: str
 
 
-def read_meanings(
+def read_inputs(
     table: Table, named: list[int], featured: list[int], options: ReadOptions
-) -> Meanings:
+) -> Inputs:
     """`named` are the columns of the attributes, and `featured` those of the features."""
     attributes = [(name, respelled(cells, table, options)) for name, cells in unpack(table, named)]
     values = numbers([cells for _, cells in attributes]) if attributes else None  # [values, n]
@@ -45,7 +45,7 @@ def read_meanings(
     if features is not None:
         parts.append(f"{len(features)} features")
         features = features.T
-    return Meanings(attributes, features, ", ".join(parts) or "none")
+    return Inputs(attributes, features, ", ".join(parts) or "none")
 
 
 def _one_hot_sizes(values: Floats | None, options: ReadOptions, table: Table) -> list[int]:
