@@ -2,6 +2,7 @@ import json
 import os
 
 from lewis_hydra.store import sweeps
+from lewis_hydra.store.formats import messages_by_input
 from tests.support.stores import command, launch_here, quick
 
 
@@ -45,3 +46,9 @@ def test_sweeps_shows_every_command_once(store):
     ]
     (row,) = json.loads(command("sweeps", store.root, "--format", "json").out)
     assert (row["command"], row["earlier"]) == ("launch seed=1", "launch\nlaunch seed=2")
+
+
+def test_diff_compares_a_file_with_words_and_an_older_one_with_numbers():
+    old = messages_by_input(b"a1,object,message\n0,0,1 2\n1,2,1 3\n")
+    new = messages_by_input(b'colour,object,name,message\n"a, b",0,x,1 2\nc,2,y,1 4\n')
+    assert len(old) == 2 and len(old & new) == 1

@@ -1,4 +1,4 @@
-"""`score`, `show` and `rescore` on files in the shapes that researchers publish, and on runs."""
+"""`score`, also from Python, on files in the shapes that researchers publish."""
 
 import csv
 import io
@@ -6,7 +6,6 @@ import json
 import os
 import pickle
 import re
-import shutil
 import sys
 import types
 from dataclasses import make_dataclass
@@ -17,59 +16,18 @@ import pytest
 import torch
 
 import lewis_hydra
-from lewis_hydra.cli.main import main
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import Language, padded
 from lewis_hydra.metrics.registry import expand, scores_in
 from lewis_hydra.metrics.scores import score
-from lewis_hydra.store import Store
-from lewis_hydra.store.formats import messages_by_input
 from lewis_hydra.store.languages import to_csv
-from lewis_hydra.user_code.metrics import add_metrics
-from lewis_hydra.user_code.sources import Sources
 from tests.support import naive
-from tests.support.commands import QUIET, ROOT
+from tests.support.languages import FILES, GRID, OPTIONS, SAID, WORDS, cli
 
-FILES = ROOT / "tests/data/files"
 EXPECTED = json.loads((FILES / "expected.json").read_text())
-WORDS = "--attributes Animal,Action --separator chars"
-OPTIONS = {
-    "api-spaced.csv": "",
-    "chains.csv": f"--by Chain,Gen {WORDS}",
-    "egg-external.txt": "--attributes sender_input --end 0",
-    "egg-interaction.pt": "--one-hot 3,4",
-    "many-languages.csv": f"--by Lexicon {WORDS}",
-    "nested-pairs.json": "--message 0 --attributes 1 --sheet observations",
-    "one-hot.npz": "--one-hot 3,4",
-    "pairs.jsonl": "--message 0 --attributes 1 --end 0",
-    "printed-vector.csv": "",
-    "trial-log.txt": "--message Typed --where Phase=recall --separator chars",
-    "vector-and-extras.csv": "--attributes object",
-}
 DELIMITERS = {name: "," for name in OPTIONS if name.endswith(".csv")}
 DELIMITERS |= {"egg-external.txt": ";", "trial-log.txt": "\t"}
-GRID = [(a, b) for a in range(3) for b in range(4)]
-SAID = [[1 + a, 4 + b, 8][: 2 + (a == b)] for a, b in GRID]
 ONE_HOT = np.hstack([np.eye(3)[np.array(GRID)[:, 0]], np.eye(4)[np.array(GRID)[:, 1]]])
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs a command in this process. Text is split into words."""
-
-    def run(*parts, code=0):
-        words = [word for p in parts for word in (p.split() if isinstance(p, str) else [str(p)])]
-        monkeypatch.setattr(sys, "argv", ["lewis-hydra", *words])
-        try:
-            main()
-            ended = 0
-        except SystemExit as stop:
-            ended = stop.code
-        printed = capsys.readouterr()
-        assert ended == code, printed.err
-        return printed
-
-    return run
 
 
 def assert_published(scored, name):
@@ -87,14 +45,14 @@ def assert_naive(scored, inputs=GRID, messages=SAID):
 
 
 @pytest.mark.parametrize("name", OPTIONS)
-def test_published_shapes(cli, name):
+def test_published_shapes(name):
     printed = cli("score", FILES / name, OPTIONS[name], "--format json")
     assert_published(json.loads(printed.out), name)
     assert printed.err == ""
 
 
 @pytest.mark.parametrize("name", DELIMITERS)
-def test_published_shapes_saved_otherwise(cli, tmp_path, name):
+def test_published_shapes_saved_otherwise(tmp_path, name):
     rows = list(csv.reader((FILES / name).read_text().splitlines(), delimiter=DELIMITERS[name]))
     for delimiter, table in (
         *((delimiter, rows) for delimiter in ",;\t|"),
@@ -150,7 +108,7 @@ def test_published_shapes_saved_otherwise(cli, tmp_path, name):
         ("egg-blocks.txt", "", 2, "printed log.*save an Interaction"),
     ],
 )
-def test_no_guess_is_silent(cli, name, options, code, said):
+def test_no_guess_is_silent(name, options, code, said):
     assert re.search(said, cli("score", FILES / name, options, code=code).err)
 
 
@@ -168,7 +126,7 @@ def test_the_named_option_gives_the_true_score():
     assert lewis_hydra.score(FILES / "uncut-ends.csv", end=0)["topsim"] == pytest.approx(1)
 
 
-def test_files_that_need_no_option(cli, tmp_path):
+def test_files_that_need_no_option(tmp_path):
     frame = pd.read_csv(FILES / "frame-with-index.csv")
     inputs, said = frame[["p1", "p2"]].to_numpy().tolist(), frame["message"].str.split().tolist()
     assert_naive(lewis_hydra.score(FILES / "frame-with-index.csv"), inputs, said)
@@ -196,7 +154,7 @@ def test_files_that_need_no_option(cli, tmp_path):
         ("trial-log.txt", {"message": "Typed", "where": {"Phase": "recall"}, "separator": "chars"}),
     ],
 )
-def test_python_agrees_with_the_command(cli, name, options):
+def test_python_agrees_with_the_command(name, options):
     printed = cli("score", FILES / name, OPTIONS[name], "--metrics all --format json").out
     assert lewis_hydra.score(FILES / name, metrics="all", **options) == json.loads(printed)
     frame = pd.read_csv(FILES / name, sep=DELIMITERS[name], skiprows=3 * ("log" in name))
@@ -258,7 +216,7 @@ def test_python_refuses_what_it_cannot_use(arguments, options, cause):
         lewis_hydra.score(*arguments, **options)
 
 
-def test_by_gives_a_tidy_table(cli):
+def test_by_gives_a_tidy_table():
     options = OPTIONS["chains.csv"], "--metrics length"
     frame = pd.read_csv(
         io.StringIO(cli("score", FILES / "chains.csv", *options, "--format csv").out)
@@ -385,95 +343,6 @@ def test_nothing_in_an_interaction_runs(interaction, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_show_a_file(cli, tmp_path):
-    text = (FILES / "api-spaced.csv").read_text().replace("owl", r"$\owl{$")
-    (path := tmp_path / "words.csv").write_text(text + "fox,spins,tu be\n")
-    shown = cli("show", path, "--figure", tmp_path / "new/figure.svg").out
-    assert re.search(r"Animal +\$\\owl\{\$ +bi +any +1\.000", shown)
-    assert re.search(r"tu be +2 +fox dives; fox spins\n", shown)
-    assert "Action = hops" in (tmp_path / "new/figure.svg").read_text()
-    both = cli("show", FILES / "many-languages.csv", OPTIONS["many-languages.csv"]).out
-    assert re.search(r"Lexicon=L3\ntopsim.*\n 0\.174", both)
-    assert "png" in cli("show", path, "--figure", tmp_path / "figure.doc", code=2).err
-
-
-def test_rescore_adds_what_score_gives(cli, tmp_path):
-    store = shutil.copytree(ROOT / "tests/data/store-interrupted", tmp_path / "outputs")
-    (file,) = store.glob("runs/*/result.json")
-    before = json.loads(file.read_text())
-    assert "rescored 0 runs" in cli("rescore", store, "--metrics all --where seed=0").err
-    assert "every run has topsim" in cli("rescore", store, "--metrics topsim", code=2).err
-    names = "all,topsim_hamming_hamming"
-    assert "rescored 1 run:" in cli("rescore", store, "--metrics", names).err
-    after, scored = (
-        json.loads(file.read_text()),
-        lewis_hydra.score(file.with_name("language.csv"), metrics=names),
-    )
-    assert scores_in(after) == pytest.approx(scores_in(scored))
-    assert after["undefined"] == scored["undefined"] and not scored["read_as"]["warnings"]
-    assert all(after[key] == before[key] for key in before.keys() - {"undefined", "provenance"})
-    rows = json.loads(cli("results", store, "--where status=done --format json").out)
-    assert rows[0]["ami_a2"] == after["ami_a2"]
-    assert "no file" in cli("show", file.parent, "--end 0", code=2).err
-    assert "has 1 Sender" in cli("show", file.parent, "--sender 2", code=2).err
-
-
-RUNS = {
-    "variable": "game.i_val=4 game.frequencies=zipf channel=variable",
-    "one attribute": "game.i_att=1 game.i_val=20 game.test_fraction=0 channel=variable",
-    "population": "game.i_val=4 population.senders=2",
-    "features": "game=discrimination game.data=features.npy game.candidates=2",
-    "features and attributes": "game=discrimination game.data=both.npz game.candidates=2",
-}
-OWN_METRICS = """
-import sys
-
-def width(inputs, messages):
-    return inputs.shape[1] + 10 * messages[0, 0]
-
-def leaves(inputs, messages):
-    if len(inputs) != 50:  # as in the trial before queueing
-        sys.exit(0)
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", RUNS)
-def test_every_kind_of_run(cli, tmp_path, monkeypatch, kind):
-    monkeypatch.chdir(tmp_path)
-    features = np.random.default_rng(0).normal(size=(40, 5))
-    np.save("features.npy", features)
-    np.savez("both.npz", features=features, attributes=(features[:, :2] > 0) * 1)
-    (tmp_path / "mine.py").write_text(OWN_METRICS)
-    small = "channel.c_voc=3 channel.c_len=4 agent.hidden=8 training.batch_size=8"
-    words = f"{small} training.max_steps=2 training.path=reference {RUNS[kind]}".split()
-    words.append("metrics.more=[harris,ami]")
-    run = lewis_hydra.train(*words, *QUIET, "+metrics.extra.topsim._target_=mine.leaves")
-    assert "SystemExit" in run.result["undefined"]["metric_topsim"]
-
-    cli("rescore --metrics all --metric mine.width")
-    result = json.loads((run.path / "result.json").read_text())
-    assert scores_in(run.result).items() < scores_in(result).items()
-    files = [run.path / "language.csv", *run.path.glob("language_sender*.csv")]
-    each = pd.DataFrame(scores_in(lewis_hydra.score(file, metrics="all")) for file in files)
-    means = each.astype(float).mean().dropna().to_dict()
-    assert means == pytest.approx({k: v for k, v in scores_in(result).items() if v is not None})
-    tables = [pd.read_csv(file, dtype=str, keep_default_na=False) for file in files]
-    first = np.mean([int([*table.iloc[0, -1].split(), -1][0]) for table in tables])
-    inputs = {"features": 5, "one attribute": 1}.get(kind, 2)
-    assert result["extra"]["width"] == inputs + 10 * first
-    if "features" in kind:
-        seen, said = features[tables[0]["object"].astype(int)], tables[0]["message"].str.split()
-        assert result["topsim"] == pytest.approx(naive.topsim(seen, said, "cosine"))
-
-    shown = cli("show", run.id, "--samples 99 --sender", len(files)).out
-    assert all(f"  {said or '(empty)'}\n" in shown for said in tables[-1].iloc[:, -1])
-    assert ("Mutual information" in shown) == (kind != "features")
-    files[0].write_text("".join(files[0].read_text().splitlines(keepends=True)[:-1]))
-    assert "language.csv" in cli("show", run.id, code=2).err
-    assert "rescored 0 runs" in cli("rescore --metrics ami", code=2).err
-
-
 def test_a_runs_file_with_empty_messages_outside_its_folder(tmp_path):
     said = [[10 + a] * (b % 2) for a, b in GRID]
     weights, objects = 1 / np.arange(1, 13), np.arange(12) * 3
@@ -486,17 +355,6 @@ def test_a_runs_file_with_empty_messages_outside_its_folder(tmp_path):
         assert scores_in(scored) == pytest.approx(scores_in(score(language, more=expand("all"))))
 
 
-def test_a_failing_metric_warns_once(tmp_path, caplog):
-    (tmp_path / "brittle.py").write_text("def fails(inputs, messages):\n    raise KeyError(inputs)")
-    sources, store = Sources([tmp_path]), Store.at(tmp_path / "outputs")
-    specs = {"fails": sources.pin({"_target_": "brittle.fails"}, "fails")}
-    sources.save(store)
-    for rows in (3, 4):
-        add_metrics(result := {}, specs, [Language.encode(GRID[:rows], SAID[:rows])], store)
-        assert result["extra"] == {"fails": None} and "KeyError" in result["undefined"]["fails"]
-    assert len(caplog.messages) == 1
-
-
 def test_a_participant_column_stops_the_reading_only_if_it_pools_languages(tmp_path):
     rows = ["red,box,a x", "red,ball,a y", "blue,box,b x", "blue,ball,b y"]
     lines = ["participant,colour,shape,message", *(f"p1,{row}" for row in rows)]
@@ -505,76 +363,3 @@ def test_a_participant_column_stops_the_reading_only_if_it_pools_languages(tmp_p
     path.write_text("\n".join([*lines, *(f"p2,{row}" for row in rows)]))
     with pytest.raises(lewis_hydra.UserError, match=r"'participant'.*--by"):
         lewis_hydra.score(path)
-
-
-TINY = [
-    "recipe=fast",
-    "agent.hidden=8",
-    "channel.c_voc=4",
-    "channel.c_len=2",
-    "training.max_steps=3",
-]
-
-
-def test_a_users_own_words_are_shown_and_stored(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rows = [(f"n{a}{b}", f"=c{a}", f"big, s{b}") for a, b in GRID]
-    pd.DataFrame(rows, columns=["id", "colour", "object"]).to_csv("mine.csv", index=False)
-    run = lewis_hydra.train(*TINY, *QUIET, "game.data=mine.csv", "game.names=id")
-    os.remove("mine.csv")
-    file = pd.read_csv(run.path / "language.csv")
-    assert list(file) == ["colour", "object (attribute)", "object", "name", "message"]
-    assert file["name"].tolist() == [rows[row][0] for row in file["object"]]
-    assert file["colour"].tolist() == ["'" + rows[row][1] for row in file["object"]]
-    assert scores_in(lewis_hydra.score(run.path / "language.csv")) == pytest.approx(
-        scores_in(run.result)
-    )
-    language = run.language()
-    assert language[["name", "colour", "object (attribute)"]].to_numpy().tolist() == [
-        *map(list, rows)
-    ]
-    assert all(guess[0] in ("=c0", "=c1", "=c2") for guess in language["guess"])
-    shown = cli("show", run.id).out
-    assert re.search(r"name +colour +object +message\n(.*\n)?n\d\d +=c\d +big, s\d", shown)
-    assert "Messages by colour (down) and object (across)" in shown
-
-
-@pytest.mark.parametrize("game", ["game.i_val=4", "game=discrimination game.i_val=4"])
-def test_a_language_comes_with_receivers_guesses(cli, tmp_path, monkeypatch, game):
-    monkeypatch.chdir(tmp_path)
-    run = lewis_hydra.train(*TINY, *QUIET, *game.split(), "game.test_fraction=0.25")
-    language = run.language()
-    inputs = language[["a1", "a2"]].to_numpy()
-    assert inputs.tolist() == [[a, b] for a in range(4) for b in range(4)]
-    assert language["message"].tolist() == [f"{a} {b}" for a, b in run.speak(inputs)]
-    assert (language["correct"] == (language["guess"] == pd.Series([*map(tuple, inputs)]))).all()
-    if "discrimination" not in game:
-        assert [*map(list, language["guess"])] == run.listen(run.speak(inputs)).tolist()
-        accuracy = language.groupby("split")["correct"].mean()
-        assert accuracy.tolist() == pytest.approx([run.result["test_acc"], run.result["train_acc"]])
-    shown, held_out = cli("show", run.id).out, language[language["split"] == "test"]
-    assert f"4 of 4. Receiver gets {(~held_out['correct']).sum()} wrong" in shown
-    grid = shown.partition("a1 \\ a2")[2].partition("\n\n")[0]
-    cells = re.findall(r"  (\[?)(\d \d)\]?(\*?)(?=  |\n|$)", grid)
-    expected = language[["split", "message", "correct"]].to_numpy()
-    assert cells == [("[" * (s == "test"), m, "*" * (not right)) for s, m, right in expected]
-
-
-def test_old_runs_have_guesses_too_and_show_executes_no_stored_code(cli, tmp_path, monkeypatch):
-    store = shutil.copytree(ROOT / "tests/data/store-format-2", tmp_path / "outputs")
-    with monkeypatch.context() as patch:
-        patch.setattr("lewis_hydra.user_code.sources.load", lambda *_: pytest.fail("it ran code"))
-        assert "trust_code=True" in cli("show 600bbfd6c043", store).out
-        assert ". Receiver gets" in cli("show 066c347fa69a", store).out
-    with pytest.raises(UserError, match="trust_code"):
-        lewis_hydra.load_run("600bbfd6c043", store).language()
-    for run_id in ("600bbfd6c043", "066c347fa69a", "749d9eb65590"):
-        run = lewis_hydra.load_run(run_id, store, trust_code=True)
-        trained = run.language().query("split == 'train'")
-        assert trained["correct"].mean() == pytest.approx(run.result["train_acc"])
-
-
-def test_a_file_with_words_compares_with_an_older_one_with_numbers():
-    old = messages_by_input(b"a1,object,message\n0,0,1 2\n1,2,1 3\n")
-    new = messages_by_input(b'colour,object,name,message\n"a, b",0,x,1 2\nc,2,y,1 4\n')
-    assert len(old) == 2 and len(old & new) == 1
