@@ -1,11 +1,11 @@
-"""A launch into a sweep that exists: `extend=NAME`, and how new runs differ from the sweep's."""
+"""Add runs to a sweep that exists, as `extend=NAME` does, and say how they differ from its own."""
 
 from collections.abc import Container, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from lewis_hydra.analysis.rows import config_row
-from lewis_hydra.analysis.settings import swept_keys
+from lewis_hydra.analysis.rows import KEYS, config_row
+from lewis_hydra.analysis.settings import differing_keys
 from lewis_hydra.config import Config, flatten, keys_without_effect, science, setting_id
 from lewis_hydra.config.keys import keys_of, with_values
 from lewis_hydra.config.parts import user_classes
@@ -20,16 +20,16 @@ from lewis_hydra.store.sweeps import read_sweeps, runs_of
 from lewis_hydra.tables import plural
 
 # What was read from a stored file depends on these keys, so they change only with the file.
-_OF_THE_DATA = [
+_KEYS_OF_DATA = [
     f"game.{k}" for k in ("i_att", "i_val", "attributes", "features", "names", "header")
 ]
-_OF_A_LANGUAGE = ["game.i_att", "game.i_val", "game.values", "game.sample", "game.data"]
-_OF_A_LANGUAGE += ["channel.c_voc", "channel.c_len", "channel.variable"]
+_KEYS_OF_LANGUAGE = ["game.i_att", "game.i_val", "game.values", "game.sample", "game.data"]
+_KEYS_OF_LANGUAGE += ["channel.c_voc", "channel.c_len", "channel.variable"]
 _KEYS_SHOWN = 8
 
 
 def extend(store: Store, name: str, changes: list[RequestedRun]) -> list[RequestedRun]:
-    """Each of a sweep's settings, with what each of `changes` asked for.
+    """Request each of a sweep's settings again, once for each of the `changes` that were typed.
 
     The settings come from the store, so they keep the code and the data that they were run with.
     """
@@ -41,22 +41,29 @@ def extend(store: Store, name: str, changes: list[RequestedRun]) -> list[Request
         ignored = {"seed", *following, *keys_without_effect(config)}
         values = {key: value for key, value in _values(config).items() if key not in ignored}
         by_setting.setdefault(repr(values), []).append(config)
-    rows = [config_row(runs[0]) for runs in by_setting.values()]
-    varying = [key for key in swept_keys(rows) if key not in following]
     classes = {key for config in stored for key in user_classes(config)}
+    varying = _varying_keys([runs[0] for runs in by_setting.values()], classes)
 
     requested = []
     for change in changes:
-        for runs, row in zip(by_setting.values(), rows, strict=True):
+        for runs in by_setting.values():
             typed = _for_its_classes(_typed(change), runs[0], classes)
             seeds = [config.seed for config in runs]
             if "seed" in typed:
                 seeds = list(change.seeds) or [typed["seed"]]
-            choices = {**{key: row.get(key) for key in varying}, **change.choices}
+            kept = [key for key in varying if key not in (*typed, *following)]
+            choices = {**{key: value_at(runs[0], key) for key in kept}, **change.choices}
             for seed in seeds:
                 setting = with_values(runs[0], dict.fromkeys(["seed", *following], seed))
                 requested.append(_request(setting, typed, change)._replace(choices=choices))
     return requested
+
+
+def _varying_keys(settings: list[Config], classes: set[str]) -> list[str]:
+    """List the keys in which a sweep's settings differ, as they are typed, for its plan."""
+    columns = differing_keys([config_row(config) for config in settings], ())
+    keys = [KEYS.get(column, column) for column in columns if column != "learner"]
+    return [f"{key}._target_" if key in classes else key for key in keys]
 
 
 def _request(setting: Config, typed: dict[str, Any], change: RequestedRun) -> RequestedRun:
@@ -66,6 +73,7 @@ def _request(setting: Config, typed: dict[str, Any], change: RequestedRun) -> Re
 
 
 def _typed(change: RequestedRun) -> dict[str, Any]:
+    """Give the keys of a run that were typed beside `extend`, or set by a typed option."""
     if "recipe" in change.asked:
         raise UserError("extend keeps each run's recipe: for another one, launch a new sweep")
     if set(change.referenced) - {"seed"}:
@@ -75,14 +83,15 @@ def _typed(change: RequestedRun) -> dict[str, Any]:
 
 
 def _for_its_classes(typed: dict[str, Any], config: Config, classes: set[str]) -> dict[str, Any]:
-    """A keyword for a class that only some settings have leaves the others as they are."""
+    """Leave out the keywords of any class that this setting lacks and others have."""
     absent = classes - user_classes(config).keys()
     others = tuple(f"{key}." for key in absent if f"{key}._target_" not in typed)
     return {key: value for key, value in typed.items() if not key.startswith(others)}
 
 
 def _changed(config: Config, typed: dict[str, Any]) -> Config:
-    for file, keys in ("game.data", _OF_THE_DATA), ("language", _OF_A_LANGUAGE):
+    """Put the typed values into a stored config, and clear what planning must find again."""
+    for file, keys in ("game.data", _KEYS_OF_DATA), ("language", _KEYS_OF_LANGUAGE):
         if value_at(config, file) and file not in typed and (clash := typed.keys() & keys):
             raise UserError(f"to change {min(clash)} with extend, give {file}=FILE again too")
     values: dict[str, Any] = asdict(config) | {"corrections": None}  # planning fills them in anew
@@ -103,7 +112,7 @@ def _changed(config: Config, typed: dict[str, Any]) -> Config:
 
 
 def _following_the_seed(configs: list[Config]) -> list[str]:
-    """The keys that were given as ${seed}, as far as the runs show it."""
+    """Find the keys that were given as ${seed}: those that equal the seed in every run."""
     if len({config.seed for config in configs}) == 1:
         return []
     keys = [key for key, value in _values(configs[0]).items() if type(value) is int]
@@ -111,7 +120,7 @@ def _following_the_seed(configs: list[Config]) -> list[str]:
 
 
 def describe_additions(plan: Plan, name: str) -> Iterator[str]:
-    """How a plan's runs differ from those of the sweep that they join. Nothing for a new sweep."""
+    """Say how a plan's runs differ from those of the sweep that they join, if it exists."""
     ids = next((sweep.runs for sweep in read_sweeps(plan.store) if sweep.name == name), frozenset())
     added = [run.config for run in plan.runs if run.folder.run_id not in ids]
     if not (added and (stored := readable_configs(_folders(plan.store, ids)))):
@@ -140,12 +149,12 @@ def _folders(store: Store, ids: Container[str]) -> list[RunFolder]:
 
 
 def _settings(configs: list[Config]) -> dict[str, Config]:
-    """One config for each, at seed 0."""
+    """Give one config for each setting, by the setting's id."""
     following = ["seed", *_following_the_seed(configs)]
     at_zero = (with_values(config, dict.fromkeys(following, 0)) for config in configs)
     return {setting_id(config): config for config in at_zero}
 
 
 def _values(config: Config) -> dict[str, Any]:
-    """The recipe, and the keys that decide the results."""
+    """Give the recipe, and the keys that decide the results."""
     return {"recipe": config.recipe} | flatten(science(config))

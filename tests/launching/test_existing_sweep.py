@@ -45,6 +45,18 @@ def test_a_key_that_was_the_seed_follows_the_new_seeds(launch):
     assert "This adds seeds to all" in said("-m extend=splits seed=5,6 dry_run=true")
 
 
+def test_the_plan_of_extend_names_the_keys_that_vary_as_they_are_typed(launch):
+    launch("-m channel.c_len=3,4 channel.c_voc=${channel.c_len} agent=gru,lstm name=study")
+
+    def varying(words):
+        lines = said(f"-m extend=study {words} dry_run=true").partition("\nsweep study")[0]
+        return [line.strip() for line in lines.splitlines()[1:]]
+
+    sizes = ["channel.c_voc: 3, 4", "channel.c_len: 3, 4"]
+    assert sorted(varying("seed=1")) == sorted([*sizes, "agent.cell: gru, lstm"])
+    assert varying("channel.c_len=5 agent=gru") == ["channel.c_voc: 3, 4"]
+
+
 def test_a_launch_into_a_sweep_says_how_its_runs_differ(launch):
     launch("-m channel.noise=0,0.1 channel.c_len=4 name=study")
     assert "sweep" not in launch("-m channel.noise=0.1 channel.c_len=4 name=study dry_run=true")
@@ -71,7 +83,8 @@ def test_extend_keeps_the_code_and_data_that_the_sweep_was_run_with(launch, tmp_
     assert ids("extend=own seed=1") == expected and len(expected) == 2
     assert ids("extend=own +methods.kl.weight=2") == heavier
     assert ids("extend=own methods.kl._target_=null") == plain
-    assert "2 done" in said("-m extend=own seed=1")
+    printed = said("-m extend=own seed=1")
+    assert "2 done" in printed and "  methods.kl._target_: null, kl_to_average.KL\n" in printed
     assert "give game.data=FILE again" in said("-m extend=own game.i_val=9", code=2)
 
 
