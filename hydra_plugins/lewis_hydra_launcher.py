@@ -1,4 +1,8 @@
-"""Hydra loads launchers only from this namespace, and imports it into every Hydra program."""
+"""Connect a search's sweeper to `lewis_hydra.launching.search`.
+
+Hydra loads launchers only from this namespace. It imports the namespace into every Hydra program,
+so nothing of lewis_hydra is imported here.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -31,10 +31,15 @@ __all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that the command line starts quickly."""
+    """Import a public name on first use, so that the command line starts quickly."""
     for home, names in _HOMES.items():
         if name in names:
             if home not in ("api.scoring", "errors"):
                 refuse_windows()
             return getattr(import_module(f"lewis_hydra.{home}"), name)
     raise AttributeError(f"module 'lewis_hydra' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    """List the public names too, for tab completion and `help`."""
+    return [*globals(), *__all__]

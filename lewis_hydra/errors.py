@@ -1,4 +1,4 @@
-"""The one exception that every layer may raise."""
+"""The exception for a user's mistakes, which every package may raise."""
 
 import sys
 
@@ -8,6 +8,6 @@ class UserError(Exception):
 
 
 def refuse_windows() -> None:
-    """Workers and claims need the signals and processes of Unix."""
+    """Stop on Windows, since workers and claims need the signals and processes of Unix."""
     if sys.platform == "win32":
         raise UserError("on Windows, run lewis-hydra inside WSL (`wsl --install` sets that up)")

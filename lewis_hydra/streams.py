@@ -1,4 +1,4 @@
-"""Messages on standard error, and streams that are closed or have a narrow encoding."""
+"""Print messages to standard error, even if it is closed or has a narrow encoding."""
 
 import io
 import os
@@ -8,11 +8,12 @@ from typing import Any
 
 
 def say(message: str) -> None:
+    """Tell the user something. Standard output is kept for data."""
     print(message, file=sys.stderr, flush=True)
 
 
 def prepare_streams() -> None:
-    """Let this process go on whatever it prints, and when nobody reads its messages any more."""
+    """Keep printing from ending this process, as a closed pipe or a narrow encoding would."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # opened in this order, each gets its usual descriptor
             descriptor = os.open(os.devnull, os.O_RDWR)
@@ -22,11 +23,11 @@ def prepare_streams() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     encoding = sys.stderr.encoding
     if sys.stderr is sys.__stderr__:
-        raw = _NeverFailing(2, "w", closefd=False)
+        raw = _IgnoringWriteErrors(2, "w", closefd=False)
         sys.stderr = io.TextIOWrapper(raw, encoding, "backslashreplace", write_through=True)
 
 
-class _NeverFailing(io.FileIO):
+class _IgnoringWriteErrors(io.FileIO):
     def write(self, data: Any) -> int:
         with suppress(OSError):
             return super().write(data)

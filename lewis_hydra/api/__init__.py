@@ -1,1 +1,1 @@
-"""The public Python API. Only training, speaking and listening import torch."""
+"""The public Python API. It imports torch only to train a run or to use its agents."""

@@ -1,4 +1,4 @@
-"""Training from Python."""
+"""Train runs from Python."""
 
 import os
 import signal

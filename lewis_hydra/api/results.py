@@ -1,4 +1,4 @@
-"""The store's runs as DataFrames, and comparisons of them."""
+"""Read a store's runs into DataFrames, and compare them."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 Names = str | Sequence[str]
 Where = Mapping[str, object] | None
 
-# Where each run that a DataFrame has held lies, since `merge` and `concat` drop its `attrs`.
+# The store of each run that was put in a DataFrame, since pandas' merge and concat drop `attrs`.
 _STORES: dict[str, str] = {}
 
 
@@ -122,7 +122,7 @@ def results_frame(rows: list[Json], store: Store) -> DataFrame:
 
 
 def _frame(rows: list[Json], columns: list[str]) -> DataFrame:
-    """The paper's four keys are there by their short names, and as they are typed."""
+    """Make a DataFrame that has the paper's four keys by both names: `c_len`, `channel.c_len`."""
     frame = DataFrame(rows, columns=columns)
     return frame.assign(**{KEYS[name]: frame[name] for name in SIZES})
 
@@ -132,7 +132,7 @@ def _runs(source: Any, where: Where, sweep: Names) -> tuple[list[Json], Store | 
         store = Store.existing(source)
         return _chosen(store, where, sweep), store
     if sweep:
-        raise UserError("a DataFrame knows no sweeps: pass sweep= to load_results")
+        raise UserError("a DataFrame has no sweeps: pass sweep= to load_results")
     if missing := [
         key for key in SIZES if not {key, KEYS[key]} & {*getattr(source, "columns", ())}
     ]:
@@ -144,7 +144,10 @@ def _runs(source: Any, where: Where, sweep: Names) -> tuple[list[Json], Store | 
 
 
 def _store_of(run_ids: list[str]) -> str | None:
-    """None for the runs of several stores, which may hold one id with different histories."""
+    """Find the one store that these runs came from.
+
+    None for runs of several stores, which may hold one id with different histories.
+    """
     stores = set(map(_STORES.get, run_ids))
     return stores.pop() if len(stores) == 1 and len(set(run_ids)) == len(run_ids) else None
 

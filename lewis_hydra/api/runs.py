@@ -1,4 +1,4 @@
-"""A finished run, and its agents."""
+"""Open a finished run, with its results and its agents."""
 
 import os
 from dataclasses import asdict
@@ -84,7 +84,7 @@ class Run:
         """Give Receiver's greedy guesses for some messages, which are [..., c_len].
 
         In reconstruction, a guess is the attributes' values. In discrimination, `seen` is [...,
-        candidates, attributes or features], and a guess is a candidate's index. In your own game,
+        candidates, attributes or features], and a guess is a candidate's index. In your own task,
         `seen` is its context, and a guess is Receiver's output. In a population, `receiver` says
         which Receiver listens, counting from 1.
         """
@@ -99,13 +99,13 @@ class Run:
 
         A guess is a tuple of values. Where objects have names or features, it is the name or the
         `object` that was picked. In discrimination it comes from one trial, whereas the accuracy
-        comes from many. Your own game has only `correct`. In a population, these are the first
+        comes from many. Your own task has only `correct`. In a population, these are the first
         Sender's messages and its first Receiver's guesses.
         """
         import pandas as pd
 
         if self._snapshot is not None:
-            raise UserError("language() is that of the end: at a snapshot, use speak and listen")
+            raise UserError("a snapshot has no language(): use speak and listen")
         guesses = stored_guesses(self._folder)
         if guesses is None:
             from lewis_hydra.runner.assembly import replayed_guesses
@@ -126,7 +126,7 @@ class Run:
         agent = self._config.agent
         if (agent.custom or agent.encoder or self._config.game.task) and not self._trust_code:
             raise UserError(
-                f"the agents or the game of run {self.id} are code stored in {self._store.code}: "
+                f"the agents or the task of run {self.id} are code stored in {self._store.code}: "
                 "pass trust_code=True to run it"
             )
 
@@ -137,7 +137,7 @@ def load_run(
     """Open a finished run by its id, or the start of it, and return it as a `Run`.
 
     With `step`, its agents are those that `training.snapshot_every` kept after so many steps. The
-    agents of a run with your own agent, encoder or game need `trust_code=True`, since that executes
+    agents of a run with your own agent, encoder or task need `trust_code=True`, since that executes
     the code which is stored with it. Nothing else that reads a store executes anything.
     """
     store = Store.existing(outputs)

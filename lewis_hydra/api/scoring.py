@@ -1,4 +1,4 @@
-"""The metrics of a language in a file, a DataFrame or arrays."""
+"""Score a language that is in a file, a DataFrame or arrays."""
 
 import os
 from collections.abc import Iterable, Sized

@@ -1,1 +1,1 @@
-"""Argument parsing and printing. Data goes to standard output, the rest to standard error."""
+"""The commands of `lewis-hydra`. Data goes to standard output, and messages to standard error."""

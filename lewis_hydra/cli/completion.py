@@ -1,4 +1,4 @@
-"""Answer the shell function that `-sc install=bash` defines: commands, options, keys and topics."""
+"""Complete commands, options, keys and help topics, for the shell that `-sc install=` set up."""
 
 import os
 from argparse import ArgumentParser

@@ -31,7 +31,7 @@ def main(words: list[str] | None = None) -> None:
 
 
 class _CommandParser(argparse.ArgumentParser):
-    """One command's parser, whose help has the words of the reference."""
+    """One command's parser, which takes its `--help` from help/commands.toml."""
 
     def format_help(self) -> str:
         from lewis_hydra.help.commands import command_section

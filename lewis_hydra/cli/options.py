@@ -14,7 +14,7 @@ def names(typed: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in typed.split(","))
 
 
-def text(typed: str) -> str:
+def separator(typed: str) -> str:
     if not typed:
         raise argparse.ArgumentTypeError("cannot be empty; use chars for single characters")
     return "space" if typed == " " else typed
@@ -26,9 +26,9 @@ def count(typed: str) -> int:
     return int(typed)
 
 
-def seconds(typed: str) -> float:
+def seconds(typed: str, hint: str = "") -> float:
     if not typed.replace(".", "", 1).isdecimal() or float(typed) < 0.1:
-        raise argparse.ArgumentTypeError("must be at least 0.1 (put OUTPUTS before --watch)")
+        raise argparse.ArgumentTypeError(f"must be a number of seconds, at least 0.1{hint}")
     return float(typed)
 
 
@@ -42,11 +42,12 @@ def add_selection(parser: ArgumentParser) -> None:
 
 
 def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = None) -> list[Json]:
+    """Give the rows of the runs that `--where` and `--sweep` choose."""
     return selected(store, arguments.where, arguments.sweep, live_owners)
 
 
 def add_names(parser: ArgumentParser, option: str, metavar: str) -> None:
-    """An option that takes names, separated by commas or one at a time."""
+    """Add an option that takes names, separated by commas or one at a time."""
     parser.add_argument(option, action="extend", type=names, default=[], metavar=metavar)
 
 

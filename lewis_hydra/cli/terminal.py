@@ -18,7 +18,7 @@ def print_table(rows: list[Json]) -> None:
 
 
 def confirm(question: str, *, yes: bool) -> None:
-    """Returns only if the user agrees, by --yes or at a terminal."""
+    """Stop the command unless the user agrees, by --yes or at a terminal."""
     if yes:
         return
     if not sys.stdin.isatty():
@@ -29,7 +29,7 @@ def confirm(question: str, *, yes: bool) -> None:
 
 
 class _Warnings(logging.Handler):
-    """Says each once, however often a command comes across the same damaged file."""
+    """Shows each warning once, however often a command comes across the same damaged file."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
         super().__init__(logging.WARNING)
@@ -54,7 +54,7 @@ def warnings_to(show: Callable[[str], None]) -> Iterator[None]:
 
 @contextmanager
 def friendly_exit() -> Iterator[None]:
-    """Print warnings, and end in one line and an exit status where the user can mend an error."""
+    """Print warnings, and turn a user's error into one line and an exit status."""
     prepare_streams()
     try:
         with warnings_to(say):

@@ -15,24 +15,24 @@ from lewis_hydra.engines.hardware import choose_hardware, computing, gpu_trouble
 from lewis_hydra.engines.static import StaticStep
 from lewis_hydra.engines.table import able_engines
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import Sample, Timing, step_flops, step_seconds
+from lewis_hydra.launching.cost import TimedStep, Timing, step_flops, step_seconds
 from lewis_hydra.runner.assembly import build_trainer
 from lewis_hydra.store import Store
 
 REFERENCE = "reference"
 COMPARED_STEPS, TOLERANCE = 3, 0.01
-SEEDS = 3  # rounding now and then tips the draw of a symbol, and then two engines part ways
+SEEDS = 3  # rounding can change a sampled symbol, after which two sound engines differ
 TIMED_SECONDS = 1.0
 CPU_BATCH = 512  # the paper's 5,120 would take seconds a step
 
 
-def check_device(store: Store, games: list[Config], expects_gpu: bool) -> Iterator[Check]:
-    """The first of the games is the one that is compared. All are timed."""
+def check_device(store: Store, configs: list[Config], expects_gpu: bool) -> Iterator[Check]:
+    """Check the device and time each engine. Engines are compared on the first of `configs`."""
     if trouble := gpu_trouble() if expects_gpu else None:
         yield Check(FAILED, "device", f"{trouble}. device=cpu asks for no GPU")
         return
     try:
-        hardware = choose_hardware(games[0])
+        hardware = choose_hardware(configs[0])
     except UserError as error:
         yield Check(FAILED, "device", f"{error}. `nvidia-smi` lists the GPUs, from 0")
         return
@@ -40,31 +40,32 @@ def check_device(store: Store, games: list[Config], expects_gpu: bool) -> Iterat
     yield Check(OK, "device", f"{hardware.name}, with torch {torch.__version__}")
 
     if not gpu:
-        games = [_with(game, batch_size=min(game.batch_size, CPU_BATCH)) for game in games]
-    samples: list[Sample] = []
-    for engine in reversed(able_engines(games[0], hardware.device.type)):
+        configs = [_with_training(c, batch_size=min(c.batch_size, CPU_BATCH)) for c in configs]
+    samples: list[TimedStep] = []
+    for engine in reversed(able_engines(configs[0], hardware.device.type)):
         try:
-            agreement = "" if engine == REFERENCE else _agreement(store, games[0], engine)
-            timed = [_time(store, _with(game, path=engine), gpu) for game in games]
+            agreement = "" if engine == REFERENCE else _agreement(store, configs[0], engine)
+            timed = [_time(store, _with_training(config, path=engine), gpu) for config in configs]
         except Exception as error:
             way_out = "Reinstall torch" if engine == REFERENCE else f"Use training.path={REFERENCE}"
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            yield Check(FAILED, engine, f"{cause}. {way_out}, and report this if it stays")
+            yield Check(FAILED, engine, f"{cause}. {way_out}, and report this if it persists")
             continue
         samples += timed
         speeds = (
-            f"{1 / sample.seconds:,.1f} steps/s with recipe={game.recipe}, batch {game.batch_size}"
-            for game, sample in zip(games, timed, strict=True)
+            f"{1 / step.seconds:,.1f} steps/s with recipe={c.recipe}, batch {c.batch_size}"
+            for c, step in zip(configs, timed, strict=True)
         )
         timing = Timing(hardware.name, gpu, list(samples))
         yield Check(OK, engine, agreement + "; ".join(speeds), timing)
 
 
-def _agreement(store: Store, game: Config, engine: str) -> str:
+def _agreement(store: Store, config: Config, engine: str) -> str:
+    """Check that an engine's first steps match the reference's, and say how closely."""
     for seed in range(SEEDS):
         steps = {"max_steps": COMPARED_STEPS, "eval_every": COMPARED_STEPS, "precision": "fp32"}
         ours, theirs = (
-            _first_steps(store, _with(replace(game, seed=seed), path=path, **steps))
+            _first_steps(store, _with_training(replace(config, seed=seed), path=path, **steps))
             for path in (engine, REFERENCE)
         )
         errors = [(a - b).norm() / b.norm() for a, b in zip(ours, theirs, strict=True)]
@@ -74,7 +75,7 @@ def _agreement(store: Store, game: Config, engine: str) -> str:
 
 
 def _first_steps(store: Store, config: Config) -> list[Tensor]:
-    """The mean cost and entropy, and how each agent's weights changed."""
+    """Take a few steps. Gives the mean cost and entropy, and how each agent's weights changed."""
     hardware = choose_hardware(config)
     trainer = build_trainer(config, hardware, store)
 
@@ -89,8 +90,8 @@ def _first_steps(store: Store, config: Config) -> list[Tensor]:
     return [torch.tensor(row["cost"]), torch.tensor(row["entropy"]), *changes]
 
 
-def _time(store: Store, config: Config, gpu: bool) -> Sample:
-    config = _with(config, eval_every=10**9, max_steps=10**9, max_epochs=None)
+def _time(store: Store, config: Config, gpu: bool) -> TimedStep:
+    config = _with_training(config, eval_every=10**9, max_steps=10**9, max_epochs=None)
     hardware = choose_hardware(config)
     trainer = build_trainer(config, hardware, store)
     steps = trainer.train()
@@ -110,8 +111,8 @@ def _time(store: Store, config: Config, gpu: bool) -> Sample:
         raise UserError(trainer.learn.failure)
     if not all(parameter.isfinite().all() for parameter in trainer.agents.parameters()):
         raise UserError(f"the weights turned NaN with precision={hardware.precision}")
-    return Sample(hardware.path, step_flops(config), step_seconds(config, gpu), seconds)
+    return TimedStep(hardware.path, step_flops(config), step_seconds(config, gpu), seconds)
 
 
-def _with(config: Config, **training: Any) -> Config:
+def _with_training(config: Config, **training: Any) -> Config:
     return replace(config, training=replace(config.training, **training))

@@ -20,7 +20,7 @@ from lewis_hydra.store.owners import LiveOwners, Owner
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1
-_CHECK_SETTINGS = "Check the hydra.launcher settings against `sinfo`"
+_CHECK_KEYS = "Check the hydra.launcher keys against `sinfo`"
 _LOG_LINES = 5
 
 
@@ -63,62 +63,63 @@ class _WarningsAsChecks(logging.Handler):
 
 def check_on_slurm(
     doctor: Doctor,
-    options: sbatch.SlurmKeys,
+    keys: sbatch.SlurmKeys,
     workers: int | None,
     say: Callable[[str], None],
 ) -> Iterator[Check]:
-    store, cluster = doctor.store, sbatch.cluster_of(options)
+    """Submit a job that checks its node, and yield its checks as they come."""
+    store, cluster = doctor.store, sbatch.cluster_of(keys)
     if failed := [check for check in check_files(store) if check.verdict == FAILED]:
         yield from failed
         return
     store.prepare()
     store.jobs.mkdir(exist_ok=True)
     owner, job, complete = Owner.new(store, cluster), None, False
-    task = CheckJob(doctor, sbatch.wants_gpu(options), store.jobs / f"doctor-{owner.name}.json")
+    check_job = CheckJob(doctor, sbatch.wants_gpu(keys), store.jobs / f"doctor-{owner.name}.json")
     try:
         sbatch.require_slurm()
-        ((job, log_file),) = sbatch.submit_array([task], store, options, workers)
+        ((job, log_file),) = sbatch.submit_array([check_job], store, keys, workers)
         owner.announce(job, log_file, cluster)
         say(f"waiting for SLURM job {job} (Ctrl-C cancels it)")
-        yield from _follow(task, owner, Path(log_file))
+        yield from _follow(check_job, owner, Path(log_file))
         complete = True
     except UserError as error:
-        advice = "" if job else f". {_CHECK_SETTINGS}"
+        advice = "" if job else f". {_CHECK_KEYS}"
         yield Check(FAILED, "SLURM", f"{error}{advice}")
     finally:
         if job and not complete:
             with suppress(UserError):
                 slurm.run_command("scancel", job, cluster=cluster)
         owner.retire()
-        task.report.unlink(missing_ok=True)
+        check_job.report.unlink(missing_ok=True)
 
 
-def _follow(task: CheckJob, owner: Owner, log_file: Path) -> Iterator[Check]:
+def _follow(check_job: CheckJob, owner: Owner, log_file: Path) -> Iterator[Check]:
     shown, started = 0, time.monotonic()
     while True:
-        # Wrong settings show at once. After that, SLURM is asked as seldom as by any other wait.
+        # Wrong keys show at once. After that, SLURM is asked as seldom as by any other wait.
         live_owners = LiveOwners(owner.store, patient=time.monotonic() - started > 5)
         alive = live_owners.alive(owner.name)
-        checks, complete = task.read()
+        checks, complete = check_job.read()
         yield from checks[shown:]
         shown = len(checks)
         if complete:
             return
         for job in live_owners.jobs.values():
             if job.hopeless:
-                raise UserError(f"the job can never start ({job.reason}). {_CHECK_SETTINGS}")
+                raise UserError(f"the job can never start ({job.reason}). {_CHECK_KEYS}")
         for line in live_owners.obstacles():
             log.warning("%s", line)
         if not alive:
-            raise UserError(_why_silent(log_file))
+            raise UserError(_why_unfinished(log_file))
         time.sleep(POLL_SECONDS)
 
 
-def _why_silent(log_file: Path) -> str:
+def _why_unfinished(log_file: Path) -> str:
     if (content := read_bytes(log_file)) is None:
         return (
             "the job ended without writing its log. Unless it was cancelled, the nodes cannot "
-            f"reach {log_file.parent}: put outputs on a file system that they share"
+            f"reach {log_file.parent}: put the store on a file system that they share"
         )
     lines = content.decode(errors="replace").strip().splitlines()[-_LOG_LINES:]
     return (

@@ -21,11 +21,11 @@ _ANY_PATH = r"(?<![\w.:/)\]}>*~])/(?!usr/|bin/|dev/|proc/)[A-Za-z][\w.-]+/[\w./-
 _ANY_ADDRESS = r"(?<![\w.+-])[\w.+-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}\b"
 _ANY_KEY = r"\b([0-9a-f]{40}|(wandb_v1_|hf_|ghp_|sk-)[\w-]{30,})\b"
 _AS_A_WORD = r"((?<![A-Za-z0-9])|(?<=[a-z])(?=[A-Z]))(?i:{})(?![a-z0-9])"  # in CamelCase too
-_NOBODY = {"root", "user", "admin", "ubuntu", "localhost"}  # names that give no one away
+_COMMON_NAMES = {"root", "user", "admin", "ubuntu", "localhost"}  # names that give no one away
 
 
 class Anonymity:
-    """What must not be in an export of these runs, less the texts that the user has allowed."""
+    """Finds what must not be in an export of these runs, less the texts that the user allows."""
 
     def __init__(self, store: Store, folders: Iterable[RunFolder], allowed: Iterable[str]) -> None:
         places = (store.root.parent, Path.cwd(), Path.home())
@@ -34,9 +34,9 @@ class Anonymity:
         exact += [secret for secret in secrets if len(secret) >= 16]
         self._allowed = {text.lower() for text in allowed}
         known = "|".join(re.escape(text) + r"[\w./-]*" for text in exact) or "(?!)"
-        self._nameless = "|".join([known, _ANY_PATH, _ANY_ADDRESS, _ANY_KEY])
+        self._without_names = "|".join([known, _ANY_PATH, _ANY_ADDRESS, _ANY_KEY])
         names = [re.escape(name) for name in sorted(_names(folders), key=len, reverse=True)]
-        self._all = "|".join([self._nameless, *(_AS_A_WORD.format(name) for name in names)])
+        self._all = "|".join([self._without_names, *(_AS_A_WORD.format(name) for name in names)])
         # Among numbers, bytes would now and then spell a short name, or look like some path.
         telling = (f"(?i:{name})" if len(name) >= 6 else f"/{name}/" for name in names)
         self._in_binary = "|".join([known, *telling]).encode()
@@ -45,12 +45,16 @@ class Anonymity:
         return re.sub(self._all, lambda m: m[0] if self._is_allowed(m[0]) else "anonymous", text)
 
     def check(self, where: str, text: str, *, names: bool = True) -> None:
-        """Refuse a text with any find. Our own words take `names=False`: Adam may use Adam."""
-        found = re.finditer(self._all if names else self._nameless, text)
+        """Refuse a text that would give the author away.
+
+        Texts that we wrote take `names=False`, so that a user called Adam can export a run with
+        Adam.
+        """
+        found = re.finditer(self._all if names else self._without_names, text)
         self._refuse(where, (match[0] for match in found))
 
     def cleaned(self, where: str, content: Content) -> Content:
-        """A user's file with its comments and docstrings redacted. Any other find is refused."""
+        """Redact the comments and docstrings of a user's file, and refuse a find anywhere else."""
         if where.endswith(".py"):
             with suppress(SyntaxError, UnicodeError):
                 return self._cleaned_source(where, bytes(content).decode()).encode()
@@ -99,11 +103,11 @@ class Anonymity:
 
 
 def _names(folders: Iterable[RunFolder]) -> set[str]:
-    """The names of this user, of this machine, and of the machines that trained the runs."""
+    """Collect the names of this user, of this machine, and of those that trained the runs."""
     hosts = {latest_claim(folder).record.get("process", {}).get("host", "") for folder in folders}
     hosts.add(os.uname().nodename)
     names = {getpass.getuser(), *hosts, *(host.partition(".")[0] for host in hosts)}
     with suppress(KeyError):
         full_name = pwd.getpwuid(os.getuid()).pw_gecos.partition(",")[0]
         names |= {full_name, full_name.rpartition(" ")[2]}
-    return {name for name in names if name and name.lower() not in _NOBODY}
+    return {name for name in names if name and name.lower() not in _COMMON_NAMES}

@@ -15,16 +15,17 @@ _LEFT_OUT = ("seed", "device", "wandb", "training.checkpoint_seconds")
 
 
 def experiment_name(sweep: str) -> str:
-    """A name that Hydra can take as an option, and that none of our experiments would hide."""
+    """Make a name that Hydra takes as an option, and that none of our experiments would hide."""
     name = re.sub(r"[^\w-]+", "-", sweep, flags=re.ASCII).strip("-") or "study"
     return f"{name}-export" if (CONF / f"experiment/{name}.yaml").exists() else name
 
 
 def experiment_files(name: str, configs: list[Config]) -> dict[str, str]:
-    """The YAML files, by path. Every key is written out, so no later default can change it.
+    """Give the YAML files by path. Every key is written out, so no later default can change it.
 
-    What a grid would change stands in an option of the group `variant`: a dictionary, which it
-    would merge, and a key without effect, which it would put back. Options are slower to compose.
+    Two kinds of key cannot stand in a grid: a dictionary, which Hydra would merge, and a key
+    without effect, which the launch would reset. They go into an option of the group `variant`
+    instead. The others stay in the grids, since options are slower to compose.
     """
     by_setting: dict[str, list[Config]] = {}
     for config in configs:
@@ -49,7 +50,7 @@ def experiment_files(name: str, configs: list[Config]) -> dict[str, str]:
 
 
 def _values(section: Any, prefix: str = "") -> dict[str, Any]:
-    """By dotted key. A dictionary, such as a user's class with its keywords, is one value."""
+    """Give a config's values by dotted key. A dictionary, such as a user's class, is one value."""
     values: dict[str, Any] = {}
     for name, key in keys_of(section.__class__).items():
         if prefix + name in _LEFT_OUT:
@@ -66,7 +67,7 @@ def _has_dict(value: Any) -> bool:
 
 
 def _in_grid(value: Any) -> Any:
-    """A grid would sweep over a bare list, and read a bare text as Hydra's syntax."""
+    """Wrap a list or a text, which a grid would otherwise sweep over or read as Hydra's syntax."""
     return [value] if isinstance(value, list | str) else value
 
 

@@ -65,7 +65,7 @@ _OPTIONAL = {
 
 
 def export(store: Store, sweep: str, target: Path, allowed: list[str]) -> tuple[int, str]:
-    """Write the folder whole or not at all. Returns the runs' number and the experiment's name."""
+    """Write the folder whole or not at all. Returns how many runs, and the experiment's name."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} exists already: name a new folder, or an empty one")
     folders, name = _runs_with_parents(store, sweep), experiment_name(sweep)
@@ -104,7 +104,7 @@ def launch_command(folder: str, name: str) -> str:
 
 
 def _runs_with_parents(store: Store, sweep: str) -> list[RunFolder]:
-    """The sweep's runs that the store still has, after the runs that they start from."""
+    """List the sweep's runs that the store still has, each after the runs that it starts from."""
     stored, chosen = store.folders(), dict[str, RunFolder]()
 
     def choose(run: str) -> None:
@@ -127,14 +127,14 @@ def _runs_with_parents(store: Store, sweep: str) -> list[RunFolder]:
 
 
 def _given_files(config: Config) -> list[str]:
-    """As NAME@DIGEST, the data, languages and weights. Their names are not in the id."""
+    """List a run's data, languages and weights as NAME@DIGEST. Only the digest is in the id."""
     imitated = (stage.get("imitate") for stage in config.training.stages or ())
     weights = config.agent.sender_from, config.agent.receiver_from
     return [*filter(None, (config.game.data, config.language, *imitated, *weights))]
 
 
 def _user_words(config: Config) -> dict[str, object]:
-    """The parts of a config that the user has worded, by what to call each in a message."""
+    """Collect the parts of a config that the user has named, by what a message calls each."""
     stages = [stage.get("name") for stage in config.training.stages or ()]
     classes = {key: (key.rpartition(".")[2], spec) for key, spec in user_classes(config).items()}
     splits = config.game.splits[len(SPLITS) :]
@@ -142,7 +142,7 @@ def _user_words(config: Config) -> dict[str, object]:
 
 
 def _with_later_metrics(folder: RunFolder) -> Config:
-    """Its config, with the metrics that its result has since it was scored again."""
+    """Give a run's config, with any metrics that `rescore` or a later launch has added."""
     config, result = folder.config(), folder.result() or {}
     scored = [name for name in registry.expand([*registry.REGISTRY]) if name in result]
     extra = config.metrics.extra | folder.metric_specs(result)

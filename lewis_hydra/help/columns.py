@@ -1,4 +1,4 @@
-"""The columns of results, histories and comparisons, and the metrics with their ranges."""
+"""Explain the columns of results, histories and comparisons, and the metrics."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _NEEDS = {
 
 
 def column_sections() -> list[Section]:
-    """A section for each kind of table, and one for the metrics."""
+    """Give a section for each kind of table, and one for the metrics."""
     sections = []
     for title, texts in read_texts("columns").items():
         about = texts.pop("about")
@@ -38,7 +38,7 @@ def _facts(metric: Metric) -> Iterator[str]:
 
 
 def entries_for(column: str, entries: Iterable[Entry]) -> list[Entry]:
-    """Those that explain a column: by its very name, or else by one like `metric_NAME`."""
+    """Find the entries for a column: by its own name, or else by a pattern like `metric_NAME`."""
     name, entries = metric.name if (metric := metric_of(column)) else column, list(entries)
     return [entry for entry in entries if entry.name == name] or [
         entry

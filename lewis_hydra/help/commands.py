@@ -1,4 +1,4 @@
-"""A command's usage and options, from its parser."""
+"""Explain a command and its options, from its parser and commands.toml."""
 
 from argparse import Action, ArgumentParser
 
@@ -6,7 +6,10 @@ from lewis_hydra.help.texts import Entry, Section, one_of, read_texts
 
 
 def command_section(name: str, parser: ArgumentParser) -> Section:
-    """Its `about` begins with the usage. argparse's own layout differs between Pythons."""
+    """Give a command's section, whose `about` begins with its usage.
+
+    It does not use argparse's own layout, which differs between versions of Python.
+    """
     tables = read_texts("commands")
     texts = tables["shared"] | tables[name]
     actions = [action for action in parser._actions if name_of(action) in texts]
@@ -18,7 +21,7 @@ def command_section(name: str, parser: ArgumentParser) -> Section:
 
 
 def name_of(action: Action) -> str:
-    """An option's name in commands.toml."""
+    """Give an option's name in commands.toml."""
     return max(action.option_strings, key=len, default=action.dest)
 
 

@@ -1,4 +1,4 @@
-"""The keys and the groups' options, with their defaults, their ranges and their part in the id."""
+"""Explain the keys and the groups' options, with their defaults, ranges and part in the id."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -17,6 +17,7 @@ from lewis_hydra.config.validation import MAX_INPUTS, MAX_MEMORY_GB, choices_of,
 from lewis_hydra.help.texts import Entry, Section, in_range, one_of, read_texts
 from lewis_hydra.launching.hydra.expansion import MAX_RUNS
 from lewis_hydra.launching.hydra.schema import CONF, LaunchConfig, SlurmConfig
+from lewis_hydra.tables import as_typed
 
 GROUPS = ("recipe", "experiment", "game", "channel", "agent", "estimator", "optimizer")
 # Optuna's sweeper may not be installed, so a test compares these with what a search composes.
@@ -38,7 +39,7 @@ _IN_ID = flatten(science(Config())).keys()
 
 
 def defaults() -> dict[str, Any]:
-    """Every key that a launch takes, with its value where nothing is typed."""
+    """Give every key that a launch takes, with its value where nothing is typed."""
     values = dict(_leaves(LaunchConfig(), ""))
     values |= {f"hydra.launcher.{k}": v for k, v in asdict(SlurmConfig()).items() if k[0] != "_"}
     return values | {"hydra/launcher": "basic", "hydra/sweeper": "basic"} | SEARCH_DEFAULTS
@@ -53,7 +54,7 @@ def _leaves(config: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def key_sections(config_dir: Path | None = None) -> list[Section]:
-    """All keys by section. A group has our options, and those in the user's `config_dir`."""
+    """Give all keys by section. A group has our options, and those in the user's `config_dir`."""
     values, sections = defaults(), []
     recipes = {file.stem: _sets(file) for file in sorted(CONF.glob("recipe/*.yaml"))}
     for title, texts in read_texts("keys").items():
@@ -62,7 +63,7 @@ def key_sections(config_dir: Path | None = None) -> list[Section]:
             Entry(key, text, " ".join(_facts(key, values[key], recipes)))
             for key, text in texts.items()
         ]
-        folders = [config_dir, CONF] if config_dir else [CONF]  # Hydra takes the last of two
+        folders = [config_dir, CONF] if config_dir else [CONF]  # as in Hydra, ours hide the user's
         files = {file.stem: file for f in folders for file in f.glob(f"{title}/*.yaml")}
         options = [_option(files[name]) for name in sorted(files) if title in GROUPS]
         sections.append(Section(title, about, entries, tuple(options)))
@@ -95,7 +96,7 @@ def _facts(key: str, default: object, recipes: dict[str, dict[str, Any]]) -> Ite
 
 
 def _option(file: Path) -> Entry:
-    """The comment at the top of an option's file describes it."""
+    """Describe an option by the comment at the top of its file."""
     lines = takewhile(lambda line: line[:1] == "#", file.read_text(encoding="utf-8").splitlines())
     comment = "\n".join(line.lstrip("# ") for line in lines if "@package" not in line)
     group = file.parent.name
@@ -106,14 +107,12 @@ def _option(file: Path) -> Entry:
 
 
 def _sets(file: Path) -> dict[str, Any]:
-    """The keys that one of our options sets."""
+    """Read the keys that one of our options sets."""
     text = file.read_text(encoding="utf-8")
     prefix = "" if "@package _global_" in text else f"{file.parent.name}."
     return flatten(yaml.safe_load(text), prefix)
 
 
 def _spelt(value: object) -> str:
-    """A value as a user would type it."""
-    if value is None or isinstance(value, bool):
-        return "null" if value is None else str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    """Spell a value as a user would type it, with 0 for 0.0."""
+    return as_typed(value).removesuffix(".0") if isinstance(value, float) else as_typed(value)

@@ -1,4 +1,4 @@
-"""Entries and sections as plain text, wrapped to the terminal."""
+"""Lay out entries and sections as plain text, wrapped to the terminal."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ _NAME_WIDTH = 28  # a longer name does not push all the others' texts to the rig
 
 
 def paragraphs(markdown: str, indent: str = "") -> str:
-    """Paragraphs and lists, each filled anew."""
+    """Wrap each paragraph and list item."""
     blocks = []
     for block in markdown.strip().split("\n\n"):
         hanging = indent + "  " * block.startswith("- ")
@@ -22,12 +22,12 @@ def paragraphs(markdown: str, indent: str = "") -> str:
 
 
 def in_full(entry: Entry, kind: str) -> str:
-    """An entry's name, its whole text and its facts."""
+    """Show an entry's name, its whole text and its facts."""
     return f"{entry.name} ({kind})\n" + paragraphs(f"{entry.text}\n\n{entry.facts}", "    ")
 
 
 def in_brief(entries: Iterable[Entry]) -> str:
-    """Each entry's name, and beside it the first sentence of its text."""
+    """Show each entry's name, and beside it the first sentence of its text."""
     entries, lines = list(entries), []
     width = min(_NAME_WIDTH, max(len(entry.name) for entry in entries))
     for entry in entries:
@@ -37,14 +37,14 @@ def in_brief(entries: Iterable[Entry]) -> str:
 
 
 def overview(section: Section) -> str:
-    """A group or a table, with a line for each of its options and entries."""
+    """Show a group or a table, with a line for each of its options and entries."""
     lists = [in_brief(entries) for entries in (section.options, section.entries) if entries]
     more = ["`lewis-hydra help NAME` explains each in full."] if lists else []
     return "\n\n".join([paragraphs(section.about), *lists, *more])
 
 
 def manual(command: Section) -> str:
-    """A command, with the whole text of each option."""
+    """Show a command, with the whole text of each option."""
     options = (
         f"{option.name}\n{paragraphs(f'{option.text} {option.facts}', '    ')}"
         for option in command.entries

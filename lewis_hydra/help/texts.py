@@ -30,19 +30,19 @@ class Section(NamedTuple):
 
 
 def read_texts(kind: str) -> dict[str, dict[str, str]]:
-    """The texts of the `keys`, `columns` or `commands`, by section and name."""
+    """Read the texts of the `keys`, `columns` or `commands`, by section and name."""
     tables = tomllib.loads(Path(__file__).with_name(f"{kind}.toml").read_text(encoding="utf-8"))
     return {title: {k: v.strip() for k, v in table.items()} for title, table in tables.items()}
 
 
 def one_of(values: Iterable[object]) -> str:
-    """The sentence that lists what a key or an option may be."""
+    """Write the sentence that lists what a key or an option may be."""
     *others, last = (f"`{value}`" for value in values)
     return f"The choices are {', '.join(others)} and {last}."
 
 
 def in_range(low: float, high: float | None, subject: str = "It") -> str:
-    """The sentence that gives inclusive bounds."""
+    """Write the sentence that gives inclusive bounds."""
     if high is None:
         return f"{subject} is at least {low:,}."
     return f"{subject} ranges from {low:,} to {high:,}."

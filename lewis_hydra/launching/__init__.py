@@ -1,1 +1,1 @@
-"""From a command to finished runs. Start with launch.py, which has the steps of one launch."""
+"""Turn a command into finished runs. Start with launch.py, which has the steps of one launch."""

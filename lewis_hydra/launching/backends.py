@@ -1,4 +1,4 @@
-"""Where a plan is trained: in workers on this machine, in this process, or on SLURM."""
+"""Train a plan: in workers on this machine, in this process, or on SLURM."""
 
 import logging
 import time
@@ -49,23 +49,23 @@ class Stopped(KeyboardInterrupt):
 
 
 class Backend(ABC):
-    """Where a launch trains its runs."""
+    """Trains a launch's runs somewhere, and says beforehand where that will be."""
 
-    waits = False  # for runs that others hold, as well as for its own
+    waits = False  # whether the launch waits for all its runs, even those that another one trains
 
     def __init__(self, composer: Composer) -> None:
         self.keys, self.workers = composer.launch_keys, composer.launch_keys["workers"]
 
     @abstractmethod
     def cpu_is_quicker(self, configs: list[Config], store: Store) -> bool:
-        """Whether cores would beat the GPUs on offer. False if the user asked for the GPUs."""
+        """Say whether cores would finish sooner than GPUs. False if the user asked for GPUs."""
 
     @abstractmethod
     def uses_gpus(self, plan: Plan) -> bool: ...
 
     @abstractmethod
     def describe(self, plan: Plan) -> Iterator[str]:
-        """The plan's lines on where it will train. It may refuse, as nothing is written yet."""
+        """Give the plan's lines on where it will train, or refuse before anything is written."""
 
     @abstractmethod
     def train(self, plan: Plan) -> None: ...
@@ -75,10 +75,10 @@ class Backend(ABC):
         (print if self.keys["dry_run"] else say)(line)
 
     def _refuse(self, error: UserError) -> None:
-        """Raise an error that lies with this machine. A dry run only warns of it."""
+        """Raise an error about this machine, or in a dry run only warn of it."""
         if not self.keys["dry_run"]:
             raise error
-        log.warning("%s", error)  # a plan is often tried at home first
+        log.warning("%s", error)  # a cluster's launch is often tried on a laptop first
 
     def _check_torch_has_cuda(self) -> None:
         if metadata.version("torch").endswith("+cpu"):
@@ -87,6 +87,7 @@ class Backend(ABC):
 
 
 def choose_backend(composer: Composer) -> Backend:
+    """Pick SLURM or this machine, as `hydra/launcher` says."""
     keys = composer.launch_keys
     if slurm := sbatch.slurm_keys(keys["launcher"], Store.at(keys["outputs"])):
         return SlurmBackend(composer, slurm)
@@ -97,6 +98,7 @@ def choose_backend(composer: Composer) -> Backend:
 
 
 def same_command(redo: bool) -> str:
+    """Begin the advice on how to resume. With `redo=true`, finished runs would train again."""
     return "The same command, without redo=true," if redo else "The same command"
 
 
@@ -128,7 +130,7 @@ class LocalBackend(Backend):
             self._check_torch_has_cuda()
         elif seconds > _SLOW_SECONDS and any(config.recipe == "paper" for config in configs):
             yield (
-                "recipe=paper is slow on CPUs. recipe=robust plays the same game far sooner, "
+                "recipe=paper is slow on CPUs. recipe=faithful plays the same game far sooner, "
                 "and hydra/launcher=slurm sends the runs to a cluster's GPUs."
             )
 
@@ -136,7 +138,7 @@ class LocalBackend(Backend):
         slots = slots_for(self.workers, [run.config for run in plan.to_run])
         with holding(plan.store) as owner:
             runs = enqueue(plan.to_run, owner, LiveOwners(plan.store))
-            runs.sort(key=lambda run: -expected_seconds(run.config))  # so none is left to the end
+            runs.sort(key=lambda run: -expected_seconds(run.config))  # the longest first
             with (
                 catching_stop_signals() as signals,
                 showing_progress(plan, runs, len(slots)) as show,
@@ -214,7 +216,7 @@ class SlurmBackend(Backend):
 
 
 def wait_for(plan: Plan) -> None:
-    """Returns once none of its runs is queued or running, whichever launch holds them."""
+    """Wait until none of a plan's runs is queued or running, whichever launch trains them."""
     live, said = [run.folder for run in plan.runs], set()
     while True:
         live_owners = LiveOwners(plan.store, patient=True)

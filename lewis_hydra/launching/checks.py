@@ -1,4 +1,4 @@
-"""What is checked of a plan before anything is queued, in a dry run as in a real one."""
+"""Check a plan before anything is queued. A dry run makes the same checks."""
 
 import logging
 import os
@@ -17,11 +17,13 @@ from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
 
-# Keys outside a run's id, which a finished or queued run has frozen, and what to do instead.
+# These keys are not in a run's id, so they make no new run, but a finished or queued run keeps the
+# values that it had. Each has advice on what to do instead.
+_REDO = "redo=true trains finished runs again, and gives the same agents"
 _TOO_LATE = {
-    "probes": "redo=true trains them again, to the same agents",
-    "training.snapshot_every": "redo=true trains them again, to the same agents",
-    "metrics.every": "redo=true trains them again, to the same agents",
+    "probes": _REDO,
+    "training.snapshot_every": _REDO,
+    "metrics.every": _REDO,
     "metrics.": "launch again when they are done, to score them",
     "wandb.": "`lewis-hydra sync` uploads stored runs, and takes --project and --entity",
 }
@@ -39,7 +41,7 @@ def check_plan(plan: Plan) -> None:
 
 
 def check_user_code(plan: Plan, store: Store) -> None:
-    """Put the user's files in `store`, and try them from there."""
+    """Copy the user's files into `store`, and try their classes from there."""
     plan.pins.save(store)
     if plan.to_run:
         from lewis_hydra.runner.preflight import try_own_code
@@ -49,7 +51,7 @@ def check_user_code(plan: Plan, store: Store) -> None:
 
 @contextmanager
 def temporary_store(plan: Plan) -> Iterator[Store]:
-    """For a dry run: a temporary store through which the real one's parents and code are read."""
+    """Give a dry run a store to write to, in which it can read the real one's runs and code."""
     store = plan.store
     nearest = next(path for path in (store.root, *store.root.parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -66,6 +68,7 @@ def temporary_store(plan: Plan) -> Iterator[Store]:
 
 
 def _check_learners_of_redone(plan: Plan) -> None:
+    """Check that redoing a parent does not change the language of a learner in training."""
     if not (redone := {folder.run_id for folder in plan.redone}):
         return
     if parents := redone & {run.config.parent for run in plan.runs}:
@@ -74,7 +77,7 @@ def _check_learners_of_redone(plan: Plan) -> None:
     trash.refuse_live(plan.store, learners)
     if learners:
         log.warning(
-            "%s learnt the languages that go to the trash, and will keep them",
+            "redo=true replaces the parents of %s, which will keep the old languages",
             plural(len(learners), "stored learner"),
         )
 
@@ -82,13 +85,17 @@ def _check_learners_of_redone(plan: Plan) -> None:
 def _warn_of_rare_evaluations(plan: Plan) -> None:
     typed = [run.config for run in plan.to_run if "metrics.every" in run.choices]
     if rare := [config.eval_every for config in typed if config.metrics.every < config.eval_every]:
-        log.warning("metrics wait for an evaluation: lower training.eval_every from %s", max(rare))
+        log.warning(
+            "metrics are logged only at evaluations: to have them as often as metrics.every "
+            "says, lower training.eval_every from %s",
+            max(rare),
+        )
 
 
 def _warn_of_late_keys(plan: Plan) -> None:
     late: Counter[str] = Counter()
     for run in plan.runs:
-        if run.state in ("done", *LIVE) and not run.damage and (keys := _frozen_keys(run)):
+        if run.state in ("done", *LIVE) and not run.damage and (keys := _late_keys_asked(run)):
             held = run.folder.config()
             late.update(key for key in keys if value_at(held, key) != value_at(run.config, key))
     for key, count in late.items():
@@ -96,8 +103,8 @@ def _warn_of_late_keys(plan: Plan) -> None:
         log.warning("%s comes too late for %s: %s", key, plural(count, "run"), advice)
 
 
-def _frozen_keys(run: PlannedRun) -> list[str]:
-    """The keys of `_TOO_LATE` that were asked of a stored run."""
+def _late_keys_asked(run: PlannedRun) -> list[str]:
+    """List the keys of `_TOO_LATE` that the command sets for a stored run."""
     off_by_default = ["probes", "training.snapshot_every"]
     if run.state in LIVE:  # a finished run is scored at once
         off_by_default += ["metrics.extra", "metrics.more"]

@@ -1,6 +1,7 @@
-"""A rough cost for each run: enough to order runs, pack jobs and warn of hours ahead.
+"""Estimate how long runs take, so as to order them, pack them into jobs and warn of long waits.
 
-It is a formula, corrected by the speeds that `doctor` measured on a device and kept in the store.
+The estimate is a formula, corrected by the speeds that `doctor` measured on a device and kept in
+the store. "Cost" here is always time, and never what Sender pays.
 """
 
 import hashlib
@@ -34,7 +35,7 @@ _MATRICES = {"rnn": 1, "gru": 3, "lstm": 4}  # of hidden x hidden, for a layer's
 _TRUST_AFTER_SECONDS = 30
 
 
-class Sample(NamedTuple):
+class TimedStep(NamedTuple):
     """One step that `doctor` timed."""
 
     engine: str
@@ -48,15 +49,15 @@ class Timing(NamedTuple):
 
     device: str
     gpu: bool
-    samples: list[Sample]
+    samples: list[TimedStep]
 
     @classmethod
     def of(cls, device: str, gpu: bool, samples: list[list[Any]]) -> "Timing":
-        return cls(device, gpu, [Sample(*sample) for sample in samples])
+        return cls(device, gpu, [TimedStep(*sample) for sample in samples])
 
 
 def place_of(launcher: dict[str, Any] | None) -> str:
-    """Where a launcher's runs train. None is this machine."""
+    """Name the place where a launcher's runs train: this machine for None, or a kind of node."""
     if launcher is None:
         return os.uname().nodename
     keys = launcher | launcher.get("additional_parameters", {})
@@ -64,14 +65,17 @@ def place_of(launcher: dict[str, Any] | None) -> str:
 
 
 def write_timing(store: Store, place: str, gpu: bool, timing: Timing) -> None:
-    """`gpu` is whether one was expected there, and `timing.gpu` whether torch could use it."""
+    """Keep the speeds that `doctor` measured, for later launches at the same place.
+
+    `gpu` is whether a GPU was expected there, and `timing.gpu` whether torch could use one.
+    """
     path = _path(store, place, gpu)
     path.parent.mkdir(exist_ok=True)
     write_json(path, {"place": place, **timing._asdict()})
 
 
 def read_timing(store: Store, place: str, gpu: bool) -> Timing | None:
-    """None if `doctor` has not been there."""
+    """Read the speeds at a place. None if `doctor` has not measured them."""
     record = read_record(_path(store, place, gpu), _TimingFile)
     return Timing.of(record["device"], record["gpu"], record["samples"]) if record else None
 
@@ -91,6 +95,7 @@ def _path(store: Store, place: str, gpu: bool) -> Path:
 
 
 def expected_steps(config: Config) -> int:
+    """Guess how many steps a run takes before it stops, over all its stages."""
     return sum(_expected_in_stage(stage.config) for stage in stages_of(config))
 
 
@@ -99,13 +104,13 @@ def _expected_in_stage(config: Config) -> int:
         return config.step_budget
     size = config.game.n_inputs / 1e4
     if config.estimator.is_leave_one_out:
-        # Fitted to the grids of recipe=robust and recipe=fast. The fuller the channel, the slower.
-        scale, fullness = (2300, 1.5) if config.optimizer.name == "soap" else (7200, 1.9)
+        # Fitted to the grids of recipe=robust (SOAP) and recipe=fast. A tight channel is slower.
+        scale, tightness = (2300, 1.5) if config.optimizer.name == "soap" else (7200, 1.9)
         spare = max(0, math.log10(config.channel.capacity) - math.log10(config.game.n_inputs))
-        to_converge = scale * size**0.55 * math.exp(fullness * math.exp(-spare))
+        to_converge = scale * size**0.55 * math.exp(tightness * math.exp(-spare))
     else:
         to_converge = 5500 * size**0.3  # the published runs' mean, at 10,000 inputs
-    if config.game.kind == "own":  # as for the example, a sum
+    if config.game.kind == "own":  # as in examples/my_game.py
         to_converge *= 2
     elif config.game.kind == "discrimination":  # its last errors are rare, so it mostly stalls
         to_converge = max(to_converge, 3 * (config.training.patience or 0))
@@ -118,12 +123,12 @@ def _expected_in_stage(config: Config) -> int:
 
 
 def most_steps(config: Config) -> int:
-    """The steps of all its stages, if none stops early."""
+    """Count the steps of all a run's stages, if none stops early."""
     return sum(stage.config.step_budget for stage in stages_of(config))
 
 
 def expected_seconds(config: Config, *, gpu: bool = False, timing: Timing | None = None) -> float:
-    """How long a run is expected to take, on its cores or on one GPU."""
+    """Estimate how long a run takes, on its cores or on one GPU."""
     gpu = timing.gpu if timing else gpu
     step = step_seconds(config, gpu) * (_correction(config, timing) if timing else 1)
     if not gpu and config.agent.widest >= WIDE:  # threads share out only the products
@@ -135,13 +140,13 @@ def expected_seconds(config: Config, *, gpu: bool = False, timing: Timing | None
 
 
 def _steps_per_evaluation(config: Config) -> float:
-    """Each Sender speaks of every input, and each Receiver that it plays with listens."""
+    """Express an evaluation's time in steps. Every pair plays every input, without learning."""
     passes = (config.population.senders + len(config.population.links)) / 2
     return passes * _FORWARD_SHARE * max(1, config.game.n_inputs / _rows(config))
 
 
 def seconds_of(configs: Sequence[Config], store: Store, place: str, *, gpu: bool) -> list[float]:
-    """Each run's expected seconds at a place, corrected by what `doctor` measured there."""
+    """Estimate each run's seconds at a place, corrected by what `doctor` measured there."""
     timings = {on_gpu: read_timing(store, place, on_gpu) for on_gpu in {False, gpu}}
     seconds = []
     for config, seeds in with_seed_counts(configs):
@@ -151,28 +156,28 @@ def seconds_of(configs: Sequence[Config], store: Store, place: str, *, gpu: bool
 
 
 def with_seed_counts(configs: Iterable[Config]) -> Iterator[tuple[Config, int]]:
-    """The first of each row of configs that differ only in the seed, so as to judge them once."""
+    """Collapse neighbouring configs that differ only in the seed into the first and a count."""
     for _, group in groupby(configs, key=lambda config: vars(config) | {"seed": None}):
         first, *others = group
         yield first, 1 + len(others)
 
 
 def wall_seconds(seconds: list[float], at_once: int) -> float:
-    """How long a pool takes over runs of these lengths."""
+    """Estimate how long a pool of `at_once` workers takes over runs of these lengths."""
     return _SECONDS_TO_START + max([sum(seconds) / at_once, *seconds])
 
 
 def seconds_left(total: float, done: float, elapsed: float, workers: int) -> float:
-    """How long a launch still needs. `total` and `done` are sums of expected seconds.
+    """Estimate how long a launch still needs. `total` and `done` are sums of expected seconds.
 
-    The pace so far replaces the expected one by degrees: at first it is all start-up.
+    The measured pace replaces the expected one only by degrees, since it begins with start-up.
     """
     pace = (elapsed + _TRUST_AFTER_SECONDS) / (done + _TRUST_AFTER_SECONDS * workers)
     return max(0, total - done) * pace
 
 
 def step_flops(config: Config) -> float:
-    """A step's operations: two for each weight that a row meets going forward, and four back."""
+    """Count a step's operations: two for each weight that a row meets going forward, four back."""
     channel, game = config.channel, config.game
     weights = sum(_weights(network, config) for network in _networks(config))
     weights += config.agent.of_receiver.hidden * game.n_features * (game.candidates or 1)
@@ -183,7 +188,7 @@ def step_flops(config: Config) -> float:
 
 
 def step_seconds(config: Config, gpu: bool, engine: str | None = None) -> float:
-    """The guess for a device that has not been timed, by default for the engine that would play."""
+    """Guess a step's time from the formula alone, by default for the engine that would play."""
     channel, engine = config.channel, engine or choose_engine(config, "cuda" if gpu else "cpu")
     if gpu:
         per_symbol = _GPU_SECONDS_PER_SYMBOL if engine == "static" else _EAGER_SECONDS_PER_SYMBOL
@@ -204,7 +209,7 @@ def step_seconds(config: Config, gpu: bool, engine: str | None = None) -> float:
 
 
 def _correction(config: Config, timing: Timing) -> float:
-    """How far off the guess was on the timed steps, interpolated between small and large ones."""
+    """Give measured over guessed time, interpolated between the small and the large timed step."""
     engine = choose_engine(config, "cuda" if timing.gpu else "cpu")
     samples = sorted(sample for sample in timing.samples if sample.engine == engine)
     if not samples:
@@ -217,12 +222,12 @@ def _correction(config: Config, timing: Timing) -> float:
 
 
 def _networks(config: Config) -> list[Network]:
-    """The networks that train. A user's are taken to be like ours."""
+    """List the networks that train. A user's are taken to be like ours."""
     return [config.agent.of_receiver, *([] if config.is_learner else [config.agent.of_sender])]
 
 
 def _weights(network: Network, config: Config) -> int:
-    """How many weights one message passes through."""
+    """Count the weights that one message passes through."""
     cell, hidden, layers = network
     if cell == "ffn":
         return config.channel.c_len * config.channel.n_symbols * hidden

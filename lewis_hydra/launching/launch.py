@@ -1,4 +1,4 @@
-"""One launch, from the shell or from Python: expand, plan, check, record, train and account."""
+"""Carry out one launch, from the shell or from Python: expand, plan, check, train and sum up."""
 
 import logging
 import os
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     name: str  # of its sweep
     runs: list[PlannedRun]
     rows: list[Json] | None  # None after a dry run
-    lines: list[str]  # the closing words
+    lines: list[str]  # to print at the end
     succeeded: bool = True
 
 
@@ -56,7 +56,7 @@ def launch(
 
 
 class Launch:
-    """The steps of one launch. A grid takes them once, and a search once per batch of trials."""
+    """Takes the steps of a launch: once for a grid, and once for each batch of a search."""
 
     def __init__(self, composer: Composer, make_backend: Callable[[Composer], Backend]) -> None:
         self.composer, self.keys = composer, composer.launch_keys
@@ -94,6 +94,7 @@ class Launch:
         return extend(self.store, self.keys["extend"], requested)
 
     def _plan(self, requested: list[RequestedRun]) -> Plan:
+        """Plan some runs. `redo=true` does not apply to those that this launch has just trained."""
         plan = self.planner.plan(requested, lambda run: self.keys["redo"] and run not in self.runs)
         self.runs |= {run.folder.run_id: run for run in plan.runs}
         return plan
@@ -132,7 +133,10 @@ class Launch:
             self.backend.say(line)
 
     def _on_the_quicker_device(self, plan: Plan) -> Plan:
-        """Settle device=auto. All the runs count, so that resuming a few makes the same choice."""
+        """Turn device=auto into device=cpu, if the cores would finish sooner than the GPUs.
+
+        Finished runs count too, so that a launch which resumes a few makes the same choice.
+        """
         configs = [run.config for run in plan.runs if not run.reason and may_use_gpu(run.config)]
         left_open = configs and all(config.device == "auto" for config in configs)
         if not (left_open and self.backend.cpu_is_quicker(configs, self.store)):
@@ -147,7 +151,7 @@ class Launch:
         sweeps.record(self.store, sweeps.Sweep(self.name, text, date, commit, runs))
 
     def _sweep_name(self, content: list[str], topic: str) -> str:
-        """The name that was given, or else a hash of the runs, so resuming makes no new sweep."""
+        """Give the name that was typed, or else one with a hash, so resuming makes no new sweep."""
         experiment = self.composer.master.hydra.runtime.choices.get("experiment")
         digest = sha256(ascii(content).encode()).hexdigest()[:6]
         return self.keys["name"] or self.keys["extend"] or f"{experiment or topic}-{digest}"
@@ -158,9 +162,10 @@ class Launch:
             return Outcome(self.store, self.name, runs, None, [])
         rows = _rows(self.store, runs)
         succeeded = not any(row["status"] in _UNFINISHED for row in rows)
-        return Outcome(self.store, self.name, runs, rows, [*self._closing(runs, rows)], succeeded)
+        lines = list(self._closing_lines(runs, rows))
+        return Outcome(self.store, self.name, runs, rows, lines, succeeded)
 
-    def _closing(self, runs: list[PlannedRun], rows: list[Json]) -> Iterator[str]:
+    def _closing_lines(self, runs: list[PlannedRun], rows: list[Json]) -> Iterator[str]:
         states = Counter(row["status"] for row in rows)
         tally = ", ".join(f"{count} {state}" for state, count in states.items())
         where = runs[0].folder.path if len(runs) == 1 else self.store.root
@@ -171,7 +176,7 @@ class Launch:
         if states.keys() & _UNFINISHED:
             yield f"{same_command(self.keys['redo'])} tries the unfinished runs again."
         elif states.keys() & set(LIVE):
-            yield f"`lewis-hydra status {selection}` shows how they do."
+            yield f"`lewis-hydra status {selection}` shows their progress."
         elif len(runs) > 1:
             yield f"`lewis-hydra results {selection}` lists them."
 
@@ -189,19 +194,20 @@ class Launch:
         outcome = self._outcome()
         if outcome.rows is None:
             return outcome
-        # A failed trial is a finding of the search, and no failure of the launch.
+        # A trial that fails does not make the launch fail, but one that was interrupted does.
         cut_short = any(row["status"] == "interrupted" for row in outcome.rows)
         lines = [*outcome.lines, *search.summary()]
         return outcome._replace(lines=lines, succeeded=completed and not cut_short)
 
 
 def planned_row(run: PlannedRun) -> Json:
-    """The row of `results` for a run that the store does not hold."""
+    """Make the row of `results` for a run that the store does not hold."""
     known = {"run_id": run.folder.run_id, "status": run.state, "reason": run.reason}
     return config_row(run.config) | known
 
 
 def _rows(store: Store, runs: list[PlannedRun]) -> list[Json]:
+    """Give a row of `results` for every planned run, even if its folder is gone."""
     planned = {run.folder.run_id: run for run in runs}
     rows = result_rows(store, planned)
     for run_id in sorted(planned.keys() - {row["run_id"] for row in rows}):
@@ -215,11 +221,13 @@ def _rows(store: Store, runs: list[PlannedRun]) -> list[Json]:
 
 
 def _topic(plan: Plan) -> str:
+    """Name a sweep after the keys that it varies, such as `i_val-c_len`."""
     names = [key.rpartition(".")[2].strip("_") for key in plan.varying if key != "seed"]
     return "-".join(names[:3]) or ("seeds" if plan.varying else "run")
 
 
 def _check_launch_keys(composer: Composer) -> None:
+    """Check the keys that hold for the whole launch. `validate` checks those of a run."""
     keys = composer.launch_keys
     workers, name = keys["workers"], keys["name"]
     if workers is not None and not 1 <= workers <= 1024:
@@ -230,7 +238,7 @@ def _check_launch_keys(composer: Composer) -> None:
         raise UserError(f"name must be one line of 1 to 200 characters, not {name[:200]!r}")
     chosen = composer.master.hydra.runtime.choices
     if keys["extend"] is not None and (composer.searches or chosen.get("experiment")):
-        raise UserError("extend takes its settings from that sweep, not an experiment or a search")
+        raise UserError("extend repeats a stored sweep's settings, not an experiment or a search")
     if keys["objective"] is not None and not composer.searches:
         log.warning("objective has no effect: it needs hydra/sweeper=optuna")
     if composer.master.hydra.sweeper.get("max_batch_size"):

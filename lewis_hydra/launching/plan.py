@@ -42,8 +42,8 @@ class PlannedRun(NamedTuple):
     folder: RunFolder
     state: str  # `new`, `redo`, or one of the store's states
     reason: str | None = None  # why it is skipped
-    damage: str | None = None
-    choices: Mapping[str, Any] = {}  # of its request
+    damage: str | None = None  # what is wrong with its files, which `Plan.prepare` repairs
+    choices: Mapping[str, Any] = {}  # as in `RequestedRun`
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Plan:
 
     store: Store
     runs: list[PlannedRun]
-    duplicates: int
-    pins: Pins
+    duplicates: int  # how many requested runs were the same as another
+    pins: Pins  # the user's files, named by their content
 
     @cached_property
     def to_run(self) -> list[PlannedRun]:
@@ -69,7 +69,7 @@ class Plan:
 
     @cached_property
     def varying(self) -> dict[str, list[Any]]:
-        """The keys and groups that tell these runs apart, with their values."""
+        """Give the keys and groups that tell these runs apart, with their values."""
         found = {}
         for key in dict.fromkeys(key for run in self.runs for key in run.choices):
             given = [run.choices[key] for run in self.runs if key in run.choices]
@@ -78,7 +78,7 @@ class Plan:
         return found
 
     def on_the_cpu(self) -> "Plan":
-        """With device=cpu in place of device=auto."""
+        """Give the same plan with device=cpu in place of device=auto."""
         runs = [
             run._replace(config=replace(run.config, device="cpu"))
             if run.config.device == "auto"
@@ -88,7 +88,7 @@ class Plan:
         return replace(self, runs=runs)
 
     def prepare(self) -> None:
-        """Make way for the runs that are to be trained, and put in those that are skipped."""
+        """Make the store ready: repair damage, trash what is redone, and record skipped runs."""
         self.store.prepare()
         self.pins.save(self.store)
         for run in self.runs:
@@ -122,6 +122,7 @@ class Planner:
     def plan(
         self, requests: list[RequestedRun], redo: Callable[[str], bool] = lambda _: False
     ) -> Plan:
+        """Give each requested run its id and its state. `redo` says which ids to train again."""
         folders, live_owners = self.store.folders(), LiveOwners(self.store)
         resolved = [(request, self.resolve(request)) for request in requests]
         warn_of_keys_without_effect(resolved)
@@ -150,7 +151,7 @@ class Planner:
     def now_and_later(
         self, requests: list[RequestedRun]
     ) -> tuple[list[RequestedRun], list[RequestedRun]]:
-        """Those that can be planned now, and the learners whose parents are yet to be trained."""
+        """Set aside for later the learners whose parents this launch has yet to train."""
         if not (parents := {run.config.parent for run in requests if run.config.parent}):
             return requests, []
         stored = self.store.folders()
@@ -163,7 +164,7 @@ class Planner:
         return now, [run for run in requests if run.config.parent in missing]
 
     def resolve(self, request: RequestedRun) -> Config:
-        """Its config, checked, with the user's files pinned and a parent's keys inherited."""
+        """Complete a request's config with a parent's keys and its files' digests, and check it."""
         config = self.pins.pin(self.inherit(request.config))
         check_obeyed(request, config)
         validate(config)
@@ -175,9 +176,10 @@ class Planner:
     def runs_by_id(
         self, request: RequestedRun, resolved: Config, stored: Container[str]
     ) -> dict[str, Config]:
-        """The config of each of its seeds, as it is named and stored.
+        """Give the id and the config to store for each of a request's seeds.
 
-        A key without effect makes no new run. A run that is stored with such a key stays as it is.
+        A key without effect makes no new run, so it is reset. But if the store already has the run
+        with that key, the stored run is used.
         """
         plain, runs = resolved, {}
         id_of = plain_id_of = ids_by_seed(resolved)
@@ -192,7 +194,7 @@ class Planner:
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:
-    """Each value once, in order. They may be lists or dictionaries."""
+    """List each value once, in order. The values may be lists or dictionaries."""
     return list({repr(value): value for value in values}.values())
 
 
@@ -205,7 +207,7 @@ def _why_unplayable(config: Config) -> str | None:
 
 
 def enqueue(runs: list[PlannedRun], owner: Owner, live_owners: LiveOwners) -> list[PlannedRun]:
-    """Claim runs and freeze their configs. Leaves out any that another launch got first."""
+    """Claim runs and write their configs. Leaves out any that another launch claimed first."""
     claimed = []
     for run in runs:
         if reserve(run.folder, owner, live_owners):

@@ -1,4 +1,4 @@
-"""A bounded pool of worker processes, each of which trains one run after another.
+"""Train runs in a pool of worker processes, each of which takes one run after another.
 
 The pool outlives any of its workers. Only a worker imports torch.
 """
@@ -74,7 +74,7 @@ class Pool:
         self.set_aside: dict[RunFolder, str] = {}  # the GPU that failed each of these runs
 
     def run(self, folders: list[RunFolder], signals: list[int]) -> dict[RunFolder, str]:
-        """Each run's state, once all have ended or a signal has stopped those under way."""
+        """Train the runs until all end or a signal stops them, and return each one's state."""
         self.states = dict.fromkeys(folders, "queued")
         self.waiting, deadline = deque(folders), math.inf
         try:
@@ -100,7 +100,7 @@ class Pool:
         return [worker for worker in self.workers if worker.folder is not None]
 
     def _hand_out(self) -> None:
-        """To the workers that are idle, and then to new ones."""
+        """Give the waiting runs to the workers that are idle, and then to new ones."""
         faulty = self.set_aside.values()
         for worker in self.workers:
             if self.waiting and worker.folder is None and worker.slot.gpu not in faulty:
@@ -144,7 +144,10 @@ class Pool:
         self.observer(folder, Ended(state))
 
     def _try_another_gpu(self, folder: RunFolder, gpu: str) -> bool:
-        """A GPU that fails a run gets no more, unless that run fails on another one too."""
+        """Queue a run again if its GPU may be at fault, and say whether that was done.
+
+        That GPU gets no more runs, unless this one fails on another GPU too.
+        """
         reason = latest_claim(folder).record.get("reason") or ""
         if not _GPU_ERROR.search(reason):
             return False
@@ -167,7 +170,7 @@ class Pool:
         self._end(worker, state if worker.folder.result() is None else "done")
 
     def _ask_to_stop(self) -> float:
-        """Returns the time by which the workers must have done so."""
+        """Tell every worker to save and exit, and return the time by which it must have."""
         for worker in self.workers:
             worker.process.terminate()
         return time.monotonic() + STOP_SECONDS
@@ -189,7 +192,7 @@ class Pool:
 
 
 class _Worker:
-    """The pool's end of a worker. `serve` is the other."""
+    """The pool's handle on a worker process, which runs `serve`."""
 
     def __init__(self, slot: Slot) -> None:
         self.pipe, theirs = Pipe()
@@ -206,7 +209,7 @@ class _Worker:
             self.pipe.send((owner, folder))
 
     def receive(self) -> Report | None:
-        """None if the worker has died."""
+        """Read the worker's next report. None if the worker has died."""
         with suppress(EOFError, OSError):
             if self.pipe.poll():
                 return cast(Report, self.pipe.recv())
@@ -223,7 +226,7 @@ class _Worker:
 
 
 def _start_python(statement: str, slot: Slot, descriptor: int) -> "subprocess.Popen[bytes]":
-    """A new interpreter with our import path.
+    """Run a statement in a new interpreter that has our import path.
 
     CUDA does not survive a fork, and multiprocessing's spawn would run the user's script again.
     """
@@ -240,13 +243,13 @@ def _start_python(statement: str, slot: Slot, descriptor: int) -> "subprocess.Po
 
 
 def serve(descriptor: int, launcher: int, patience: float) -> NoReturn:
-    """Takes an owner and a run's folder from the pipe, again and again."""
+    """Be a worker: take runs from the pipe and train them, until the pool closes it."""
     worker, pipe = os.getpid(), Connection(descriptor)
     guard = os.fork() or _guard(worker, launcher, pipe, patience)
     os.set_inheritable(descriptor, False)
     prepare_streams()
     sys.stdout = sys.stderr
-    forward = _Forward(pipe)
+    forward = _WarningForwarder(pipe)
     logging.getLogger("lewis_hydra").addHandler(forward)
     with catching_stop_signals() as signals:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
@@ -265,7 +268,7 @@ def serve(descriptor: int, launcher: int, patience: float) -> NoReturn:
             while True:
                 owner, folder = pipe.recv()
                 state = "queued" if signals else attempt(folder, owner, watch)
-                # A failure may have spoilt the process: after some errors, CUDA never works again.
+                # A failure may have broken the process: after some errors, CUDA never works again.
                 last = state == "queued" or (state == "failed" and folder.path.exists())
                 forward.send(Ended(state, ends_worker=last))
                 if last:
@@ -293,7 +296,7 @@ def _guard(worker: int, launcher: int, pipe: Connection, patience: float) -> NoR
     os._exit(0)
 
 
-class _Forward(logging.Handler):
+class _WarningForwarder(logging.Handler):
     """Sends warnings to the launcher, which prints each once, and clear of its progress bar."""
 
     def __init__(self, pipe: Connection) -> None:
@@ -337,7 +340,7 @@ def catching_stop_signals() -> Iterator[list[int]]:
 
 @contextmanager
 def _holding_stop_signals() -> Iterator[None]:
-    """A process started here keeps these signals pending until it is ready to catch them."""
+    """Block the stop signals, so that a process started here gets them only once it is ready."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield

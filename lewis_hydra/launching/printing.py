@@ -1,4 +1,4 @@
-"""What a launch prints: its plan, and then its progress."""
+"""Print a launch's plan, and then its progress."""
 
 import sys
 import time
@@ -28,7 +28,7 @@ from lewis_hydra.store.budgets import CappedRuns
 from lewis_hydra.streams import say
 from lewis_hydra.tables import as_typed, by_value, plural, printable
 
-_WORDS = {
+_STATE_WORDS = {
     "new": "new",
     "done": "done",
     "skipped": "skipped",
@@ -50,8 +50,11 @@ def duration(seconds: float) -> str:
 
 
 def describe_plan(plan: Plan) -> Iterator[str]:
+    """Say how many runs are in each state, what varies, what was read, and what is skipped."""
     counts, always = plan.counts, ("new", "done", "skipped")
-    parts = [f"{counts[s]} {words}" for s, words in _WORDS.items() if counts[s] or s in always]
+    parts = [
+        f"{counts[s]} {words}" for s, words in _STATE_WORDS.items() if counts[s] or s in always
+    ]
     dropped = f" ({plural(plan.duplicates, 'duplicate')} dropped)" if plan.duplicates else ""
     yield f"{plural(len(plan.runs), 'run')}{dropped}: {', '.join(parts)}"
     for key, values in plan.varying.items():
@@ -79,7 +82,7 @@ def _describe_data(game: GameConfig) -> str:
 
 
 def describe_engines(plan: Plan, *, gpus: bool) -> Iterator[str]:
-    """Which engine plays the runs, and why not the fastest one, where that declines them."""
+    """Say which engine plays the runs, and why, if that is not the fastest one."""
     slowdowns: dict[str, list[float]] = {}
     for config, seeds in with_seed_counts(run.config for run in plan.to_run):
         gpu = gpus and may_use_gpu(config)
@@ -99,13 +102,13 @@ def describe_engines(plan: Plan, *, gpus: bool) -> Iterator[str]:
 
 
 def _run_name(run: PlannedRun, plan: Plan) -> str:
-    """What tells it from the other runs of its launch."""
+    """Name a run by the keys that tell it from the others of its launch."""
     words = [f"{key}={_short(run.choices[key])}" for key in plan.varying if key in run.choices]
     return " ".join(words) or run.folder.path.name.rpartition("-")[0]
 
 
 def some_values(values: list[Any]) -> str:
-    """In order, and only the first and the last of many."""
+    """List values in order. Of many, only the first few and the last are shown."""
     texts = [_short(value) for value in sorted(values, key=by_value)]
     if len(texts) <= _VALUES_SHOWN:
         return ", ".join(texts)
@@ -117,6 +120,7 @@ def _short(value: Any) -> str:
 
 
 def first_lines(lines: list[str], others: str, most: int = _LINES_SHOWN) -> Iterator[str]:
+    """Indent the first few lines, and say how many `others` there are."""
     yield from (f"  {line}" for line in lines[:most])
     if len(lines) > most:
         yield f"  and {len(lines) - most} more {others}"
@@ -124,7 +128,7 @@ def first_lines(lines: list[str], others: str, most: int = _LINES_SHOWN) -> Iter
 
 @contextmanager
 def showing_progress(plan: Plan, runs: list[PlannedRun], workers: int) -> Iterator[Observer]:
-    """A bar on a terminal or in a notebook, and elsewhere a line per run.
+    """Show progress as a bar on a terminal or in a notebook, and elsewhere as a line per run.
 
     Yields the function that a pool calls with each of its runs' events.
     """
@@ -150,7 +154,7 @@ def showing_progress(plan: Plan, runs: list[PlannedRun], workers: int) -> Iterat
 
 
 class _Progress:
-    """How far a launch is, by the expected seconds of its runs."""
+    """Keeps track of how far a launch is, weighting each run by its expected seconds."""
 
     def __init__(self, plan: Plan, runs: list[PlannedRun], workers: int) -> None:
         self.names = {run.folder: _run_name(run, plan) for run in runs}
@@ -158,8 +162,8 @@ class _Progress:
         self.steps = {run.folder: expected_steps(run.config) for run in runs}
         self.budgets = {run.folder: most_steps(run.config) for run in runs}
         self.total, self.ended, self.workers = sum(self.costs.values()), 0, workers
-        self.spent = 0.0  # of the total, on the runs that have ended
-        self.under_way: dict[RunFolder, float] = {}  # and on each of the others
+        self.spent = 0.0  # the expected seconds of the runs that have ended
+        self.under_way: dict[RunFolder, float] = {}  # and those that the others have got through
         self.started = self.printed_at = time.monotonic()
 
     @property
@@ -167,7 +171,7 @@ class _Progress:
         return min(1, (self.spent + sum(self.under_way.values())) / self.total)
 
     def update(self, folder: RunFolder, event: Stepped | Ended) -> tuple[str, str, str]:
-        """Takes note of an event. In words: the runs that have ended, this run, the time left."""
+        """Note an event, and give three texts: the runs ended, this run, and the time left."""
         if isinstance(event, Stepped):
             self._expect_more_than(folder, event.step)
             self.under_way[folder] = self.costs[folder] * event.step / self.steps[folder]
@@ -186,7 +190,7 @@ class _Progress:
         return count, f"{self.names[folder]} ({folder.run_id}): {note}", ahead
 
     def _expect_more_than(self, folder: RunFolder, step: int) -> None:
-        """A run that outlasts its estimate needs a quarter more, say, within its budget."""
+        """Expect a run to take a quarter more steps than it has so far, within its budget."""
         steps = max(self.steps[folder], step, min(self.budgets[folder], round(1.25 * step)))
         more = self.costs[folder] * (steps / self.steps[folder] - 1)
         self.steps[folder], self.total = steps, self.total + more

@@ -1,4 +1,4 @@
-"""A run as it was asked for, and the checks that what was asked is what gets planned."""
+"""Describe a run as a command asks for it, and check that no key that was typed is ignored."""
 
 import logging
 import re
@@ -30,14 +30,18 @@ class RequestedRun(NamedTuple):
 
 
 def value_at(config: object, key: str) -> Any:
-    """The value at a dotted key of a `Config` or of plain data. None if there is no such key."""
+    """Get the value at a dotted key of a `Config` or of plain data, or None if there is none."""
     for name in key.split("."):
         config = config.get(name) if isinstance(config, dict) else getattr(config, name, None)
     return config
 
 
 def agrees(key: str, asked: Any, held: Any) -> bool:
-    """Whether two values differ only by what pinning adds: a digest, or the rest of an id."""
+    """Say whether a typed value is the one that a planned config holds.
+
+    Planning completes some values: it adds a digest to the name of a file or a class, and the rest
+    of a run's id to its first digits.
+    """
     if isinstance(asked, dict) and isinstance(held, dict):
         keys = (asked.keys() | held.keys()) - {"_source_"}
         return all(agrees(f"{key}.{k}", asked.get(k), held.get(k)) for k in keys)
@@ -64,6 +68,7 @@ def check_obeyed(request: RequestedRun, planned: Config) -> None:
 
 
 def _cause(key: str, held: object, planned: Config) -> str:
+    """Say what has overruled a key."""
     if planned.is_learner and key.startswith("estimator."):
         return "a learner's Sender is frozen, so there is no gradient to estimate"
     holds = f"{key}={as_typed(held)}"
@@ -74,9 +79,9 @@ def _cause(key: str, held: object, planned: Config) -> str:
 
 
 def reset_keys_without_effect(request: RequestedRun, planned: Config) -> Config | None:
-    """The request's config as if it had not asked for the keys and options that have no effect.
+    """Give a request's config as if it had not asked for the keys and options without effect.
 
-    None if there are none. An option of a user's own group stands: an export relies on that.
+    None if there are none. An option of a user's own group is kept, which an export relies on.
     """
     no_effect = keys_without_effect(planned)
     effective = {origin for key, origin in request.asked.items() if key not in no_effect}
@@ -89,7 +94,8 @@ def reset_keys_without_effect(request: RequestedRun, planned: Config) -> Config 
         return None
     given = request.values_without(chosen_by.values())
     values = {key: value_at(given, key) for key in chosen_by}
-    # Resets that would come after the run's end must not give way to ones that come before it.
+    # The value that a key goes back to must have no effect either. If it is
+    # agent.reset_receiver_every, a reset after the run's end could turn into one before it.
     no_effect = keys_without_effect(with_values(planned, values))
     safe = {key: value for key, value in values.items() if key in no_effect or value is None}
     return with_values(request.config, safe)

@@ -36,15 +36,15 @@ from lewis_hydra.tables import assignments, plural, printable, show
 
 _ACCURACY = ("_acc", "_acc_weighted", "_acc_noisy")  # after a split's name
 _ACCURACIES = [split + ending for split in ("train", "val", "test") for ending in _ACCURACY]
-_HIGHER = (*_ACCURACIES, "holdout_acc", "converged", "learning_speed", "agreement")
-_LOWER = ("steps", "steps_to_converge", "train_seconds")
-_EITHER = ("message_entropy", "distinct_messages", "mean_length", "mean_length_weighted")
-_KNOWN = (*_HIGHER, *_LOWER, *REGISTRY)
+_HIGHER_IS_BETTER = (*_ACCURACIES, "holdout_acc", "converged", "learning_speed", "agreement")
+_LOWER_IS_BETTER = ("steps", "steps_to_converge", "train_seconds")
+_NEITHER_IS_BETTER = ("message_entropy", "distinct_messages", "mean_length", "mean_length_weighted")
+_KNOWN = (*_HIGHER_IS_BETTER, *_LOWER_IS_BETTER, *REGISTRY)
 _LAUNCHER = {"_target_": "hydra_plugins.lewis_hydra_launcher.BatchLauncher"}
 
 
-class UndefinedError(UserError):
-    """This trial has no value, though another may."""
+class NoValueError(UserError):
+    """A trial has no value for the objective. That fails the trial, and not the search."""
 
 
 class Objective(NamedTuple):
@@ -54,11 +54,11 @@ class Objective(NamedTuple):
 
     @property
     def direction(self) -> str:
-        """Which way is better, for a search that does not say."""
-        metric = None if self.column in _EITHER else metric_of(self.column)
-        if self.column in _LOWER or (metric and metric.lower_is_better):
+        """Say which way is better, for a search that does not set `hydra.sweeper.direction`."""
+        metric = None if self.column in _NEITHER_IS_BETTER else metric_of(self.column)
+        if self.column in _LOWER_IS_BETTER or (metric and metric.lower_is_better):
             return "minimize"
-        if self.column in _HIGHER or metric or self.column.endswith(_ACCURACY):
+        if self.column in _HIGHER_IS_BETTER or metric or self.column.endswith(_ACCURACY):
             return "maximize"
         similar = set(get_close_matches(self.column, _KNOWN, n=1, cutoff=0.8)) - {self.column}
         hint = f" (or did you mean {similar.pop()}?)" if similar else ""
@@ -82,14 +82,15 @@ class Objective(NamedTuple):
             find_column(self.column, [*_KNOWN, *user_metrics, *further])
 
     def value(self, rows: list[Json], direction: str) -> float:
+        """Average the column over a trial's runs."""
         for row in rows:
             if row["status"] != "done":
                 reason = f": {row['reason']}" if row["reason"] else ""
-                raise UndefinedError(f"run {row['run_id']} is {row['status']}{reason}")
-            if self.column in _LOWER and not _has_learnt(row, self.column):
+                raise NoValueError(f"run {row['run_id']} is {row['status']}{reason}")
+            if self.column in _LOWER_IS_BETTER and not _has_learnt(row, self.column):
                 return -inf if direction == "maximize" else inf  # giving up early is not quick
             if not numbers([row], column := find_column(self.column, row)):
-                raise UndefinedError(f"run {row['run_id']} has no {self.column}")
+                raise NoValueError(f"run {row['run_id']} has no {self.column}")
         return fmean(numbers(rows, column))
 
 
@@ -99,7 +100,7 @@ def _has_learnt(row: Json, column: str) -> bool:
 
 
 class _DryRunEndedError(Exception):
-    """Later trials depend on the results of the first."""
+    """Ends a dry run's search after one batch, since later trials depend on its results."""
 
 
 @dataclass
@@ -114,7 +115,7 @@ class Trial:
 
     @property
     def return_value(self) -> Any:
-        """All that a sweeper reads of a job."""
+        """Give the sweeper the trial's value. It reads nothing else of what Hydra calls a job."""
         if self.error:
             raise self.error
         return self.values[0] if len(self.values) == 1 else self.values
@@ -144,7 +145,7 @@ class Search:
         self.config = self._sweepers_config()
 
     def run(self) -> bool:
-        """False if it ended for its failures: all trials, or more than max_failure_rate allows."""
+        """Run the search. False if all trials failed, or more than `max_failure_rate` allows."""
         completed = self._sweep()
         if self.trials and not any(trial.run_ids for trial in self.trials):
             raise UserError(f"every trial was refused: {self.trials[0].error}")
@@ -153,20 +154,20 @@ class Search:
     def summary(self) -> Iterator[str]:
         valued = [trial for trial in self.trials if not trial.error]
         yield f"{plural(len(self.trials), 'trial')}, {len(self.trials) - len(valued)} failed."
-        for index, (objective, direction) in enumerate(self._aims if valued else []):
+        for index, (objective, direction) in enumerate(self._directed_objectives if valued else []):
             pick, word = (max, "Highest") if direction == "maximize" else (min, "Lowest")
             values = [trial.values[index] for trial in valued]
             best = valued[values.index(pick(values))]
             yield f"{word} {objective.column}: {self._describe(best)}"
 
     @property
-    def _aims(self) -> list[tuple[Objective, str]]:
-        """Each objective with its direction. A sweeper other than Optuna's may have neither."""
+    def _directed_objectives(self) -> list[tuple[Objective, str]]:
+        """Pair each objective with its direction. Only Optuna's sweeper is sure to have them."""
         directions = self.config.hydra.sweeper.get("direction") or repeat("minimize")
         return list(zip(self.objectives, directions, strict=False))
 
     def _sweep(self) -> bool:
-        for name in ("optuna.storages", "hydra_plugins.hydra_optuna_sweeper"):  # we say the same
+        for name in ("optuna.storages", "hydra_plugins.hydra_optuna_sweeper"):  # we print the same
             logging.getLogger(name).setLevel(logging.CRITICAL)
         context = HydraContext(self.composer.loader, Callbacks())
         space = [self._for_the_sweeper(word) for word in self.words if not word.startswith("~")]
@@ -189,7 +190,10 @@ class Search:
         return not all(trial.error for trial in self.trials)
 
     def _for_the_sweeper(self, word: str) -> str:
-        """Says what the search can draw for a swept key, and reads a group's files at once."""
+        """Spell an override for the sweeper, and print the values that it can draw.
+
+        The files of a swept group are read now, so that later edits do not reach the search.
+        """
         override = parse(word)
         key, sweep = override.get_key_element(), override.value()
         if isinstance(sweep, IntervalSweep):
@@ -239,13 +243,16 @@ class Search:
             if trained is None:
                 self.say("These are the first trials. Later ones depend on their results.")
                 raise _DryRunEndedError
-            Path(self.config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # the sweeper's
+            Path(self.config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # for its summary
             rows = {row["run_id"]: row for row in trained}
             for trial in playable:
                 runs = [rows[run] for run in trial.run_ids]
                 try:
-                    trial.values = [objective.value(runs, way) for objective, way in self._aims]
-                except UndefinedError as error:
+                    trial.values = [
+                        objective.value(runs, direction)
+                        for objective, direction in self._directed_objectives
+                    ]
+                except NoValueError as error:
                     trial.error = error
         for trial in trials:
             self.trials.append(trial)

@@ -11,7 +11,7 @@ from lewis_hydra.config import Config
 
 
 class Slot(NamedTuple):
-    """The place of one worker, with the GPU that it may use."""
+    """Room for one worker, with the GPU that it may use."""
 
     gpu: str | None  # an entry of CUDA_VISIBLE_DEVICES, or the cuda:N that the user chose
 
@@ -29,7 +29,10 @@ def may_use_gpu(config: Config) -> bool:
 
 
 def slots_for(workers: int | None, configs: Sequence[Config]) -> list[Slot]:
-    """By default one worker per GPU, or else as many as the cores hold. GPUs are dealt in turn."""
+    """Make a slot for each worker, dealing out the GPUs in turn.
+
+    By default there is one worker for each GPU, or else as many as the cores have room for.
+    """
     cores, devices = available_cores(), {c.device for c in configs if may_use_gpu(c)}
     gpus = sorted(device for device in devices if ":" in device)
     if devices and not gpus:
@@ -51,7 +54,7 @@ def available_cores() -> int:
 
 
 def bound_cores() -> int:
-    """The cores on which the system lets this process run."""
+    """Count the cores on which the system lets this process run."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return psutil.cpu_count(logical=False) or 1
@@ -74,6 +77,6 @@ def installed_gpus() -> list[str]:
 
 
 def _in_a_job_without_gpus() -> bool:
-    """SLURM then unsets CUDA_VISIBLE_DEVICES, which CUDA takes for leave to use every GPU."""
+    """Notice such a job, in which an unset CUDA_VISIBLE_DEVICES would let CUDA use every GPU."""
     granted = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
     return "SLURM_JOB_ID" in os.environ and not any(name in os.environ for name in granted)

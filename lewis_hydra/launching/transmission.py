@@ -1,4 +1,4 @@
-"""Learners: runs whose Receiver learns the frozen language of a parent run."""
+"""Find the parents of learners, which are runs whose Receiver learns another run's language."""
 
 import logging
 from collections import Counter
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class ParentChooser:
-    """Chooses the stored runs whose languages a sweep's learners are to learn."""
+    """Chooses the stored runs whose languages `experiment=transmission` teaches."""
 
     def __init__(self, store: Store, senders: dict[str, Any]) -> None:
         self.store, self.senders = store, senders
@@ -37,7 +37,7 @@ class ParentChooser:
         self.sought: dict[str, tuple[dict[str, Any], list[str]]] = {}
 
     def learners(self, request: RequestedRun) -> list[RequestedRun]:
-        """The recipe, and whatever was asked of the game or the channel, choose the parents."""
+        """Request a learner for each parent with this recipe and the typed game and channel."""
         config, asked = request.config, request.asked
         keys = [key for key in asked if key.partition(".")[0] in ("game", "channel", "parent")]
         wanted = {key: value_at(config, key) for key in ["recipe", *keys]}
@@ -62,28 +62,29 @@ class ParentChooser:
         return chosen
 
     def warn_of_differences(self) -> None:
-        """Agents and samples that differ are easily overlooked in a store that has grown."""
+        """Warn if the parents differ in other keys, which is easily missed in a large store."""
         chosen = {run for _, runs in self.sought.values() for run in runs}
         if keys := varying_keys([self.rows[run] for run in chosen]):
             log.warning(
-                "these Senders also differ in %s: sweep.senders.sweep=NAME or "
+                "these parents also differ in %s: sweep.senders.sweep=NAME or "
                 "+sweep.senders.where chooses among them",
                 ", ".join(keys),
             )
 
     def why_none(self) -> str:
+        """Explain why no parent was found."""
         wanted = next(iter(self.sought.values()))[0]
         others = {key: value for key, value in wanted.items() if key != "recipe"}
         recipes = sorted({self.configs[run].recipe for run in self._choose(others)})
         advice = f"try recipe={recipes[0]}" if recipes else "train some first"
         return (
             f"{self.store.root} has no matching run of {assignments(wanted)} with training "
-            f"accuracy above {self.senders['min_train_acc']} to take a Sender from: {advice}"
+            f"accuracy above {self.senders['min_train_acc']} to be a parent: {advice}"
         )
 
 
 def parent_finder(store: Store) -> Callable[[Config], Config]:
-    """A function that gives a learner its parent's game, channel and full id."""
+    """Make a function that gives a learner its parent's game, channel and full id."""
     folders = cache(store.folders)
 
     @cache

@@ -53,7 +53,7 @@ def test_rescore_adds_what_score_gives(tmp_path):
     assert all(after[key] == before[key] for key in before.keys() - {"undefined", "provenance"})
     rows = json.loads(cli("results", store, "--where status=done --format json").out)
     assert rows[0]["ami_a2"] == after["ami_a2"]
-    assert "no file" in cli("show", file.parent, "--end 0", code=2).err
+    assert "not a file" in cli("show", file.parent, "--end 0", code=2).err
     assert "has 1 Sender" in cli("show", file.parent, "--sender 2", code=2).err
 
 

@@ -35,6 +35,11 @@ def test_status_shows_where_a_running_run_is(store, ids):
     assert shown.endswith("2 runs: 1 running, 1 done\n")
 
 
+def test_only_the_error_of_watch_speaks_of_watch():
+    assert "put OUTPUTS before --watch" in command("status", "--watch", "outputs", code=2).err
+    assert command("sync", "--timeout", "0", code=2).err.endswith("seconds, at least 0.1\n")
+
+
 def test_sweeps_shows_every_command_once(store):
     for day, text in enumerate(["launch seed=1", "launch seed=2", "launch seed=1"], 2):
         sweeps.record(store, sweeps.Sweep("trial", text, f"2026-01-0{day}", None, frozenset()))

@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lewis_hydra.engines.hardware import choose_hardware
 from lewis_hydra.launching import cost
-from lewis_hydra.launching.cost import Sample, Timing, place_of, write_timing
+from lewis_hydra.launching.cost import TimedStep, Timing, place_of, write_timing
 from lewis_hydra.launching.hydra.composition import compose
 from lewis_hydra.launching.slurm.submit import pack
 from lewis_hydra.runner.assembly import build_trainer
@@ -71,7 +71,7 @@ def test_packing_and_estimates_follow_a_timed_device(outputs):
 
     config, store = compose(["game.i_val=100"])[0], Store.at(outputs)
     store.prepare()
-    step = Sample("static", cost.step_flops(config), cost.step_seconds(config, True), 0.15)
+    step = TimedStep("static", cost.step_flops(config), cost.step_seconds(config, True), 0.15)
     for place in (place_of({"partition": "old"}), place_of(None)):
         write_timing(store, place, True, Timing("K80", True, [step]))
     assert "in 3 SLURM jobs" in plan(old)  # 5,500 steps of 0.15 s each, in half an hour
@@ -93,8 +93,8 @@ def test_evaluations_count_where_the_inputs_are_many():
 
 
 def test_a_bare_launch_points_to_a_quick_recipe():
-    assert "recipe=robust plays" in plan("device=cpu")
-    assert "recipe=robust plays" not in plan("device=cpu training.max_steps=5")
+    assert "recipe=faithful plays" in plan("device=cpu")
+    assert "recipe=faithful plays" not in plan("device=cpu training.max_steps=5")
 
 
 @given(st.lists(st.floats(0.1, 100), min_size=1, max_size=60), st.integers(1, 20))

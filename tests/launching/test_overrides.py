@@ -208,7 +208,7 @@ def test_senders_are_counted_by_setting_and_chosen_by_key_or_sweep(home, caplog)
 
     firsts = [stored_id(home, f"*val{n}*gru{h}-seed0*") for n, h in ((4, 16), (4, 8), (5, 16))]
     assert parents("sweep.senders.per_setting=1") == sorted(firsts)
-    assert "these Senders also differ in agent.hidden" in caplog.text
+    assert "these parents also differ in agent.hidden" in caplog.text
     assert parents("game.i_val=5") == parents("sweep.senders.sweep=five") == firsts[2:]
     with pytest.raises(UserError, match=r"no matching run of recipe=paper, game.i_att=2, game.i_v"):
         parents("game=large")

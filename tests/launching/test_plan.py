@@ -40,7 +40,7 @@ def test_table3_is_the_listed_settings_with_ten_seeds():
         ("channel.c_voc=2,3", "1 new, 0 done, 1 skipped"),
         ("channel.c_voc=2,3 channel.allow_undersized=true", "2 new, 0 done, 0 skipped"),
         ("game=released game.i_val=4,10", "leaves no test input"),
-        ("game=large seed=range(10) device=cpu", "recipe=robust plays the same game"),
+        ("game=large seed=range(10) device=cpu", "recipe=faithful plays the same game"),
     ],
 )
 def test_the_plan(tmp_path, line, summary):

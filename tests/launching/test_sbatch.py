@@ -71,7 +71,7 @@ def test_additional_parameters_count_as_the_named_keys(submitted):
     [
         ("+hydra.launcher.partiton=gpu", "the nearest is hydra.launcher.partition"),
         (f"{EXTRA}.signal=USR1", "use hydra.launcher.signal_delay_s"),
-        (f"{EXTRA}.time=soon", "no time of SLURM's"),
+        (f"{EXTRA}.time=soon", "not a SLURM time"),
         (f"{EXTRA}.ntasks=2", "one node and one task"),
         ("hydra.launcher.nodes=2", "one node and one task"),
     ],
@@ -84,7 +84,7 @@ def test_a_requeued_job_remembers_its_time_limits_without_progress(monkeypatch):
     monkeypatch.setattr("lewis_hydra.store.slurm.is_preempted", lambda _: False)
 
     def requeued(job, advanced):
-        assert job._goes_on("7", [signal.SIGUSR2], advanced)
+        assert job._should_requeue("7", [signal.SIGUSR2], advanced)
         return pickle.loads(pickle.dumps(job.checkpoint())).function
 
     job = Job(None, [], None, None, most_idle_requeues=2)

@@ -30,7 +30,7 @@ def _add_yes(parser: ArgumentParser) -> None:
 
 
 def _chosen_runs(store: Store, destination: Store, arguments: Namespace) -> list[RunFolder]:
-    """The runs that fit every option. `--run` alone also finds one whose config is damaged."""
+    """Find the runs that fit every option. `--run` alone also finds one with a damaged config."""
     filtering = arguments.where or arguments.sweep
     if not (filtering or arguments.run):
         raise UserError("say which runs, with --sweep NAME, --where KEY=VALUE or --run ID")
@@ -149,10 +149,10 @@ def run_merge(arguments: Namespace) -> None:
         raise UserError(f"{source.root} is not a store: it has no runs/")
     if source == store:
         raise UserError(f"{store.root} cannot be merged into itself")
-    fates = merge(source, store)
-    tally = "; ".join(f"{count} {fate}" for fate, count in fates.items())
-    say(f"{plural(fates.total(), 'run')} in {source.root}{': ' if fates else ''}{tally}")
-    if fates[LEFT_OUT]:
+    outcomes = merge(source, store)
+    tally = "; ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+    say(f"{plural(outcomes.total(), 'run')} in {source.root}{': ' if outcomes else ''}{tally}")
+    if outcomes[LEFT_OUT]:
         sys.exit(1)
 
 

@@ -1,4 +1,4 @@
-"""Check this machine, or a cluster's node."""
+"""The command `doctor`, which checks this machine or a cluster's node."""
 
 import logging
 import sys
@@ -25,7 +25,7 @@ from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
 
-_HEEDED = ("outputs", "device", "workers", "wandb.mode", "wandb.timeout_seconds")
+_KEYS_USED = ("outputs", "device", "workers", "wandb.mode", "wandb.timeout_seconds")
 
 
 def add_doctor_arguments(parser: ArgumentParser) -> None:
@@ -40,12 +40,12 @@ def run_doctor(arguments: Namespace) -> None:
     validate(Config(device=config.device, wandb=config.wandb))
     store = Store.at(launch_keys["outputs"])
     doctor = Doctor.of(store, config)
-    if options := sbatch.slurm_keys(launch_keys["launcher"], store):
-        options = sbatch.for_cpu_runs(options) if config.device == "cpu" else options
-        place, gpu = place_of(options), sbatch.wants_gpu(options) and config.device != "cpu"
-        checks = check_on_slurm(doctor, options, launch_keys["workers"], say)
+    if slurm := sbatch.slurm_keys(launch_keys["launcher"], store):
+        slurm = sbatch.for_cpu_runs(slurm) if config.device == "cpu" else slurm
+        place, gpu = place_of(slurm), sbatch.wants_gpu(slurm) and config.device != "cpu"
+        checks = check_on_slurm(doctor, slurm, launch_keys["workers"], say)
     else:
-        place, gpu = place_of(None), bool(slots_for(1, doctor.games)[0].gpu)
+        place, gpu = place_of(None), bool(slots_for(1, doctor.configs)[0].gpu)
         checks = doctor.check_machine()
 
     verdicts, timing = _show(checks)
@@ -55,7 +55,7 @@ def run_doctor(arguments: Namespace) -> None:
     assert timing is not None
     write_timing(store, place, gpu, timing)
     warnings = f", with {plural(verdicts[WARNING], 'warning')}" if verdicts[WARNING] else ""
-    print(f"passed{warnings}. Launches into {store.root} now go by these speeds ({place})")
+    print(f"passed{warnings}. Launches into {store.root} now expect these speeds on {place}")
 
 
 def _compose(arguments: Namespace) -> Composer:
@@ -67,12 +67,12 @@ def _compose(arguments: Namespace) -> Composer:
         raise UserError("give one store; every other word is KEY=VALUE")
     folder = [f"--config-dir={arguments.config_dir}"] if arguments.config_dir else []
     composer = Composer(Command.of(hydra_options([*words, *folder]), ""))
-    if idle := [
+    if unused := [
         word
         for word in composer.words
-        if key_of(override := parse(word)) not in _HEEDED or override.is_sweep_override()
+        if key_of(override := parse(word)) not in _KEYS_USED or override.is_sweep_override()
     ]:
-        log.warning("the doctor plays games of its own, and does not check %s", " ".join(idle))
+        log.warning("doctor trains settings of its own, and does not check %s", " ".join(unused))
     return composer
 
 

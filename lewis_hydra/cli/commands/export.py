@@ -1,4 +1,4 @@
-"""The command `export`."""
+"""The command `export`, which writes a sweep into one folder for a reviewer."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

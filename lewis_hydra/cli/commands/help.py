@@ -54,7 +54,7 @@ def run_help(arguments: Namespace) -> None:
 
 
 def launch_help(names: Sequence[str], config_dir: Path | None) -> str:
-    """What `launch --help` prints: about the other words on its line, or else the usual keys."""
+    """Give the text of `launch --help`: about any other words on its line, or the usual keys."""
     sections = key_sections(config_dir)
     if names:
         return _explain_all(names, sections)
@@ -76,7 +76,7 @@ def launch_help(names: Sequence[str], config_dir: Path | None) -> str:
 
 
 def parser_of(command: str) -> ArgumentParser:
-    """A parser with the command's options. That of `launch` is Hydra's."""
+    """Make a parser with the command's options. That of `launch` is Hydra's."""
     if command == "launch":
         return get_args_parser()
     add_arguments(command, parser := ArgumentParser(add_help=False))
@@ -84,7 +84,7 @@ def parser_of(command: str) -> ArgumentParser:
 
 
 def topics() -> list[str]:
-    """Every name that `help` explains."""
+    """List every name that `help` explains."""
     sections = [*key_sections(), *column_sections()]
     names = [entry.name for s in sections for entry in (*s.entries, *s.options)]
     return list(dict.fromkeys([*COMMANDS, *(s.name for s in sections), *names]))
@@ -120,7 +120,7 @@ def _explain_all(words: Sequence[str], keys: list[Section]) -> str:
 
 
 def _names_in(word: str) -> list[str]:
-    """The options or the key in a word, which may be typed as in a launch: `+methods.kl.w=1`."""
+    """Find the options or the key in a word, which may be as in a launch: `+methods.kl.w=1`."""
     name, _, values = word.lstrip("+~").partition("=")
     if name in GROUPS and values:
         return [f"{name}={value}" for value in values.split(",")]
@@ -130,7 +130,7 @@ def _names_in(word: str) -> list[str]:
 
 
 def _explain(name: str, keys: list[Section], columns: list[Section]) -> Iterator[str]:
-    """A name may stand for several things, as `status` does for a command and a column."""
+    """Explain all that a name stands for. `status`, say, is both a command and a column."""
     if name in COMMANDS:
         yield layout.manual(command_section(name, parser_of(name)))
     yield from (layout.overview(section) for section in (*keys, *columns) if section.name == name)

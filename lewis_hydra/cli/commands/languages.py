@@ -11,7 +11,7 @@ from typing import Any
 from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.analysis.rows import result_row
 from lewis_hydra.analysis.scoring import OPTIONS, Request, is_labelled, read_source
-from lewis_hydra.cli.options import add_names, add_outputs, add_selection, count, select, text
+from lewis_hydra.cli.options import add_names, add_outputs, add_selection, count, select, separator
 from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten
 from lewis_hydra.config.parts import Spec, user_classes
@@ -39,11 +39,11 @@ from lewis_hydra.user_code.sources import Sources, code_folders
 
 Record = dict[str, Any]  # what `score --format json` prints for one language
 
-_ALWAYS = ("recipe", "converged", "steps", "train_acc", "test_acc", *HEADLINE)
+_ALWAYS_SHOWN = ("recipe", "converged", "steps", "train_acc", "test_acc", *HEADLINE)
 _IF_MEASURED = ("mean_length", "agreement")
 
 
-def add_reading(parser: ArgumentParser) -> None:
+def _add_reading_options(parser: ArgumentParser) -> None:
     add_names(parser, "--attributes", "A,B")
     add_names(parser, "--message", "COLUMN")
     add_names(parser, "--features", "A,B")
@@ -52,7 +52,7 @@ def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument("--where", action="append", default=[], metavar="COLUMN=A,B")
     add_names(parser, "--one-hot", "SIZE,...")
     parser.add_argument("--input-distance", choices=INPUT_DISTANCES, metavar="DISTANCE")
-    parser.add_argument("--separator", type=text)
+    parser.add_argument("--separator", type=separator)
     parser.add_argument("--end", metavar="SYMBOL")
     parser.add_argument("--pad", metavar="SYMBOL")
     parser.add_argument("--allow-empty", action="store_true")
@@ -60,19 +60,20 @@ def add_reading(parser: ArgumentParser) -> None:
     parser.add_argument("--sheet")
 
 
-def request_of(arguments: Namespace) -> Request:
+def _request_of(arguments: Namespace) -> Request:
     where: dict[str, str] = {}
-    for condition in arguments.where:
-        column, equals, values = condition.partition("=")
+    for word in arguments.where:
+        column, equals, values = word.partition("=")
         if not equals:
-            raise UserError(f"--where takes COLUMN=VALUE, not {condition!r}")
+            raise UserError(f"--where takes COLUMN=VALUE, not {word!r}")
         if where.setdefault(column, values) != values:
             raise UserError(f"--where names {column} twice: for either value, say {column}=A,B")
     typed = {key: value for key, value in vars(arguments).items() if key in OPTIONS}
     return Request.of(**typed | {"where": where})
 
 
-def describe_reading(file: str, rows: str, how: dict[str, Any]) -> str:
+def _describe_reading(file: str, rows: str, how: dict[str, Any]) -> str:
+    """Say how a file was read, so that the user can check it."""
     end = "" if how["end"] in (None, "none") else f", ending at {how['end']}"
     parts = [
         f"{file}: {rows} of {how['format']}",
@@ -89,7 +90,7 @@ def describe_reading(file: str, rows: str, how: dict[str, Any]) -> str:
 
 def add_score_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE")
-    add_reading(parser)
+    _add_reading_options(parser)
     add_names(parser, "--metrics", "NAME,...")
     parser.add_argument("--message-distance", choices=MESSAGE_DISTANCES, metavar="DISTANCE")
     parser.add_argument("--threshold", type=float, metavar="BITS")
@@ -99,8 +100,8 @@ def add_score_arguments(parser: ArgumentParser) -> None:
 
 
 def run_score(arguments: Namespace) -> None:
-    """One bad file does not keep the others from being scored."""
-    request, files = request_of(arguments), []
+    """Score each file. A bad one does not keep the others from being scored."""
+    request, files = _request_of(arguments), []
     for file in arguments.files:
         try:
             files.append(
@@ -113,24 +114,21 @@ def run_score(arguments: Namespace) -> None:
         several = is_labelled(records[0]) or len(arguments.files) > 1
         print(json.dumps(records if several else records[0], indent=1))
     elif records and arguments.format == "csv":
-        print(as_csv(*_tidy(records)), end="")
-        say("\n".join(map(_account, files)))
+        print(as_csv(*_flat_rows(records)), end="")
+        say("\n".join(map(_describe_file, files)))
     elif records:
-        tables = (_several(each) if is_labelled(each[0]) else _one(*each) for each in files)
-        print(
-            "\n\n".join(f"{_account(f)}\n{t.rstrip()}" for f, t in zip(files, tables, strict=True))
-        )
+        print("\n\n".join(f"{_describe_file(file)}\n{_table(file).rstrip()}" for file in files))
     if len(files) < len(arguments.files):
         sys.exit(2)
 
 
-def _account(languages: list[Record]) -> str:
+def _describe_file(languages: list[Record]) -> str:
     rows = plural(sum(record["rows"] for record in languages), "row")
-    return describe_reading(languages[0]["file"], rows, languages[0]["read_as"])
+    return _describe_reading(languages[0]["file"], rows, languages[0]["read_as"])
 
 
-def _tidy(records: list[Record]) -> tuple[list[Record], list[str]]:
-    """A row for each language: its file and labels, then the scores, then chance."""
+def _flat_rows(records: list[Record]) -> tuple[list[Record], list[str]]:
+    """Make a row for each language: its file and labels, then the scores, then chance."""
     labels = list(records[0])[: list(records[0]).index("rows") + 1]
     rows = [
         {key: record[key] for key in labels}
@@ -141,15 +139,19 @@ def _tidy(records: list[Record]) -> tuple[list[Record], list[str]]:
     return rows, list(dict.fromkeys(column for row in rows for column in row))
 
 
-def _several(records: list[Record]) -> str:
-    rows, (_, *columns) = _tidy(records)
+def _table(records: list[Record]) -> str:
+    return _table_of_several(records) if is_labelled(records[0]) else _table_of_one(*records)
+
+
+def _table_of_several(records: list[Record]) -> str:
+    rows, (_, *columns) = _flat_rows(records)
     # With dots in its name, a column would be shown unrounded, like a config key.
     rows = [{column.replace(".", " "): row.get(column) for column in columns} for row in rows]
     notes = dict.fromkeys(f"{name}: {note}\n" for r in records for name, note in _notes(r).items())
     return as_text(rows, list(rows[0])) + "".join(notes)
 
 
-def _one(record: Record) -> str:
+def _table_of_one(record: Record) -> str:
     notes, chance = _notes(record), record.get("chance", {})
     rows = [
         {"metric": name, "value": value, "": notes.get(name, "")}
@@ -175,7 +177,7 @@ def add_show_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--samples", type=count, default=12, metavar="N")
     parser.add_argument("--sender", type=count, default=1, metavar="N")
     parser.add_argument("--figure", type=Path, metavar="FILE")
-    add_reading(parser)
+    _add_reading_options(parser)
 
 
 def run_show(arguments: Namespace) -> None:
@@ -187,9 +189,9 @@ def run_show(arguments: Namespace) -> None:
 
 
 def _show_run(given: Path, arguments: Namespace) -> None:
-    if request_of(arguments).reading != ReadOptions():
+    if _request_of(arguments).reading != ReadOptions():
         raise UserError(
-            f"{given} is no file, and a run takes only --samples, --sender and --figure"
+            f"{given} is not a file, and a run takes only --samples, --sender and --figure"
         )
     is_folder = (given / "config.json").is_file()
     store = Store.existing(given.resolve().parent.parent if is_folder else arguments.outputs)
@@ -202,11 +204,11 @@ def _show_run(given: Path, arguments: Namespace) -> None:
         raise UserError(f"--sender: run {folder.run_id} has {plural(len(languages), 'Sender')}")
     print(folder.path.name)
     further = (key for key in row if re.fullmatch(r"\w+_acc(_noisy)?", key) or key in _IF_MEASURED)
-    columns = [*_ALWAYS, *(key for key in further if row[key] is not None)]
+    columns = [*_ALWAYS_SHOWN, *(key for key in further if row[key] is not None)]
     print_table([{column: row[column] for column in columns}])
     config, names = folder.config(), load_names(folder.config().game, store)
     if config.game.has_features:
-        print(f"Sender sees {config.game.n_features:,} features, and topsim takes their cosines")
+        print(f"Sender sees {config.game.n_features:,} features, and topsim uses cosine distance")
     if len(languages) > 1:
         print(
             f"\nThose are means over {len(languages)} Senders. This is Sender {sender} (--sender)"
@@ -231,12 +233,12 @@ def _show_run(given: Path, arguments: Namespace) -> None:
 def _show_file(given: Path, arguments: Namespace) -> None:
     if arguments.sender != 1 or arguments.outputs != "outputs":
         raise UserError(f"{given} is read as a file, which takes neither --sender nor OUTPUTS")
-    request = request_of(arguments)
+    request = _request_of(arguments)
     readings = read_source(given, request.reading)
     if arguments.figure and len(readings) > 1:
         raise UserError(f"--figure draws one language, not {len(readings)}: pick it with --where")
     rows = plural(sum(len(reading.language) for reading in readings), "row")
-    print(describe_reading(str(given), rows, readings[0].account))
+    print(_describe_reading(str(given), rows, readings[0].account))
     if readings[0].language.features is not None:
         print(f"  topsim: by {arguments.input_distance or 'cosine'} distance")
     for reading in readings:
@@ -273,7 +275,7 @@ def run_rescore(arguments: Namespace) -> None:
         have = f"every run has {', '.join(arguments.metrics)}: " if arguments.metrics else ""
         raise UserError(f"{have}choose more with --metrics NAME, or --metric MODULE.FUNCTION")
     store = Store.existing(arguments.outputs)
-    specs, folders, rescored = _pinned(arguments, store), store.folders(), 0
+    specs, folders, rescored = _pin_metrics(arguments, store), store.folders(), 0
     rows = select(store, arguments)
     done = [row["run_id"] for row in rows if row["status"] == "done" and row["run_id"] in folders]
     for run_id in done:
@@ -287,7 +289,8 @@ def run_rescore(arguments: Namespace) -> None:
         sys.exit(2)
 
 
-def _pinned(arguments: Namespace, store: Store) -> dict[str, Spec]:
+def _pin_metrics(arguments: Namespace, store: Store) -> dict[str, Spec]:
+    """Copy the functions of `--metric` into the store, and return their specs by name."""
     sources = Sources(
         code_folders([Path(arguments.config_dir).resolve()] if arguments.config_dir else [])
     )

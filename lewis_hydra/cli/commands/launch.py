@@ -1,4 +1,4 @@
-"""`launch.py` and `lewis-hydra launch`: Hydra's command line, in front of the launch function."""
+"""The command `launch`, which is also `launch.py`. It takes Hydra's flags and overrides."""
 
 import atexit
 import gc

@@ -55,17 +55,17 @@ def run_results(arguments: Namespace) -> None:
         return
     if arguments.summary:
         rows = means_by_setting(rows, keys)
-        columns, main = list(rows[0]), _of_summary(rows, keys)
+        columns, main = list(rows[0]), _columns_of_summary(rows, keys)
     else:
         replicates = [key for key in ("parent", "game.split_seed") if key not in keys]
         keys += [key for key in replicates if count_distinct(rows, key) > 1]
         rows.sort(key=lambda row: by_value([row.get(key) for key in [*keys, "seed"]]))
-        columns, main = all_columns(rows), _of_runs(rows)
+        columns, main = all_columns(rows), _columns_of_runs(rows)
         keys += ["seed", "status"]
     rows = _sorted(rows, arguments.sort, columns)
     if arguments.summary:
-        word = MeanAndSd.for_people if for_people else MeanAndSd.for_programs
-        rows = [{c: word(v) if isinstance(v, MeanAndSd) else v for c, v in r.items()} for r in rows]
+        cell = MeanAndSd.for_people if for_people else MeanAndSd.for_programs
+        rows = [{c: cell(v) if isinstance(v, MeanAndSd) else v for c, v in r.items()} for r in rows]
     chosen = list(dict.fromkeys(find_column(name, columns) for name in arguments.columns))
     if for_people and not chosen:
         print(with_constants_once(rows, main, keys, arguments.format), end="")
@@ -74,7 +74,7 @@ def run_results(arguments: Namespace) -> None:
 
 
 def _sorted(rows: list[Json], order: list[str], columns: list[str]) -> list[Json]:
-    """Each of `order` is COLUMN or COLUMN:desc. Rows without a value come last."""
+    """Sort by each of `order`, which is COLUMN or COLUMN:desc. Rows without a value come last."""
     for word in reversed(order):
         name, _, direction = word.partition(":")
         if direction not in ("", "asc", "desc"):
@@ -85,21 +85,22 @@ def _sorted(rows: list[Json], order: list[str], columns: list[str]) -> list[Json
     return rows
 
 
-def _of_runs(rows: list[Json]) -> list[str]:
-    """The main columns, and what only some runs measure, unless no run has a value."""
+def _columns_of_runs(rows: list[Json]) -> list[str]:
+    """Choose the columns for people: the main ones and further measures, where any run has them."""
     main = [c for c in MAIN_COLUMNS if c not in (*SIZES, "steps_to_converge", "train_seconds")]
     columns = [*main, "learning_speed", "n_candidates", "chance", *further_measures(rows)]
     return [column for column in columns if any(row.get(column) is not None for row in rows)]
 
 
-def _of_summary(summary: list[Json], keys: list[str]) -> list[str]:
-    """Means over converged runs if every finished run is one, and else means over them all."""
-    short = any(line["converged"] < line["finished"] for line in summary)
+def _columns_of_summary(summary: list[Json], keys: list[str]) -> list[str]:
+    """Choose the means over converged runs if all converged, and else over all finished runs."""
+    some_unconverged = any(line["converged"] < line["finished"] for line in summary)
     means = [c for c in summary[0] if any(isinstance(line[c], MeanAndSd) for line in summary)]
     counts = ["parents", "runs"] if "learner" in keys else ["runs"]
     if any(line["finished"] < line["runs"] for line in summary):
         counts.append("finished")
-    return [*keys, *counts, "converged", *(c for c in means if c.endswith(OF_ALL) == short)]
+    shown = [column for column in means if column.endswith(OF_ALL) == some_unconverged]
+    return [*keys, *counts, "converged", *shown]
 
 
 def add_compare_arguments(parser: ArgumentParser) -> None:
@@ -159,7 +160,7 @@ def run_report(arguments: Namespace) -> None:
     if outputs.is_file():
         arguments.csv, outputs = [outputs, *(arguments.csv or [])], outputs.parent
     if arguments.csv and arguments.sweep:
-        raise UserError("a CSV file knows no sweeps: export with `results --sweep NAME` instead")
+        raise UserError("a CSV file has no sweeps: make the file with `results --sweep NAME`")
     if arguments.csv:
         study = Study(filtered(read_results([Path(f) for f in arguments.csv]), arguments.where))
     else:

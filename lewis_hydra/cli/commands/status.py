@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 
 from lewis_hydra.analysis.rows import describe_failures
 from lewis_hydra.analysis.settings import count_states, keys_to_show
@@ -31,7 +32,8 @@ _DIFF_COLUMNS = ("part", "key", "first", "second")
 def add_status_arguments(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
-    parser.add_argument("--watch", nargs="?", const=5.0, type=seconds, metavar="SECONDS")
+    pause = partial(seconds, hint=" (put OUTPUTS before --watch)")
+    parser.add_argument("--watch", nargs="?", const=5.0, type=pause, metavar="SECONDS")
 
 
 def run_status(arguments: Namespace) -> None:
@@ -64,7 +66,7 @@ def _status(store: Store, arguments: Namespace) -> str:
 
 
 def _live(live_owners: LiveOwners, rows: list[Json], keys: list[str]) -> list[str]:
-    """A line for each running run, then what holds runs up or slows them down."""
+    """Give a line for each running run, and then say what keeps any job from starting."""
     folders = live_owners.store.folders()
     rows = [r for r in rows if r["status"] in LIVE and r["run_id"] in folders]
     claims = [latest_claim(folders[row["run_id"]]) for row in rows]
@@ -117,7 +119,7 @@ def run_sweeps(arguments: Namespace) -> None:
 
 
 def _sweeps_for_people(rows: list[Json]) -> list[Json]:
-    """Without the states that no run is in, and with a line for each earlier command."""
+    """Drop the states that no run is in, and give each earlier command a line of its own."""
     unused = [s for s in _SWEEP_STATES if s != "done" and not any(row[s] for row in rows)]
     columns = [column for column in _SWEEP_COLUMNS if column not in (*unused, "earlier")]
     lines = []
@@ -158,7 +160,7 @@ def run_diff(arguments: Namespace) -> None:
 
 
 def _facts(store: Store, folder: RunFolder) -> dict[str, Json]:
-    """All that `diff` compares, by the part of its table."""
+    """Collect all that `diff` compares of a run, by the part of its table."""
     config, result = folder.config(), folder.result() or {}
     keys = flatten(science(config))
     provenance = result.pop("provenance", None) or folder.source_version()

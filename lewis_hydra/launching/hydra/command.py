@@ -1,4 +1,4 @@
-"""What a user asked for: the words of a launch, from the shell or from Python."""
+"""Read the words of a launch, from the shell or from Python, and spell them for Hydra."""
 
 import os
 import re
@@ -27,13 +27,15 @@ _CLASS_KEYS = [
 ]
 _TARGET = re.compile(rf"\+*((?:{'|'.join(_CLASS_KEYS)})\.)_target_\b")
 # Keys whose value is a list, by the kind of its items. Such a list is one value, and no sweep.
-_LISTS = {
+_LIST_KEYS = {
     "game.values game.frequencies population.sender_speeds population.receiver_speeds": int | float,
     "game.attributes game.features training.frozen metrics.more wandb.tags objective": str,
     "hydra.launcher.setup hydra.launcher.teardown hydra.launcher.srun_args": str,
     "training.stages": dict,
 }
-_TEXT = re.compile(r"(outputs|name|extend|game\.data|language)=(?!['\"]|.*\s\S+=|.*\$\{)(.*)", re.S)
+_TEXT_OVERRIDE = re.compile(
+    r"(outputs|name|extend|game\.data|language)=(?!['\"]|.*\s\S+=|.*\$\{)(.*)", re.S
+)
 
 
 class Command(NamedTuple):
@@ -66,7 +68,7 @@ class Command(NamedTuple):
 
 
 def hydra_options(words: Sequence[str]) -> Namespace:
-    """Hydra's flags, which may stand anywhere among the overrides."""
+    """Parse a launch's words. Hydra's flags may stand anywhere among the overrides."""
     parser = get_args_parser()
     options, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
@@ -74,7 +76,7 @@ def hydra_options(words: Sequence[str]) -> Namespace:
     path = options.config_path or str(CONF)
     options.config_path = path if "://" in path else str(Path(path).resolve())
     options.overrides = _in_hydras_syntax(options.overrides)
-    if not options.config_name:  # Hydra's own pattern has the +, but our config lists the group
+    if not options.config_name:  # Hydra's docs type +experiment=, but here it needs no +
         options.overrides = [re.sub(r"^\+(?=experiment=)", "", word) for word in options.overrides]
     return options
 
@@ -91,7 +93,7 @@ def key_of(override: Override) -> str:
 
 
 def last_of_each_key(words: Iterable[str]) -> list[Override]:
-    """As in Hydra, a key that is given twice takes its last value, unless the two are merged."""
+    """Keep the last override of a key that is given twice, unless Hydra would merge the two."""
     overrides: dict[object, Override] = {}
     for override in map(parse, words):
         merged = override.is_delete() or isinstance(override.value(), dict)
@@ -100,24 +102,24 @@ def last_of_each_key(words: Iterable[str]) -> list[Override]:
 
 
 def as_overrides(params: dict[str, Any]) -> list[str]:
-    """The entries of hydra.sweeper.params, as if they were typed."""
+    """Turn the entries of hydra.sweeper.params into overrides, as if they were typed."""
     return with_pluses([f"{key}={as_typed(value)}" for key, value in flatten(params).items()])
 
 
 def values_of(key: str, given: object) -> list[Any]:
-    """What an experiment's grid or a dictionary sweeps a key over."""
+    """List the values over which an experiment's grid or a dictionary sweeps a key."""
     if not isinstance(given, list):
         return [given]
     if key == "population.pairs":
         is_one = all(isinstance(pair, list) and {*map(type, pair)} == {int} for pair in given)
     else:
-        kind = next((kind for keys, kind in _LISTS.items() if key in keys.split()), None)
+        kind = next((kind for keys, kind in _LIST_KEYS.items() if key in keys.split()), None)
         is_one = kind is not None and all(isinstance(item, kind) for item in given)
     return [given] if is_one else given
 
 
 def words_of(given: Mapping[str, Any]) -> list[str]:
-    """A dictionary as overrides. As in a grid, a list is swept and a text is in Hydra's syntax."""
+    """Turn a dictionary into overrides. A list is swept, and a text is in Hydra's syntax."""
     words = []
     for key, value in flatten(_plain(given)).items():
         if not (values := values_of(key.lstrip("+"), value)):
@@ -127,7 +129,7 @@ def words_of(given: Mapping[str, Any]) -> list[str]:
 
 
 def _plain(value: Any) -> Any:
-    """Ranges, tuples and NumPy's arrays as lists, and paths as texts."""
+    """Turn ranges, tuples and NumPy's arrays into lists, and paths into texts."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -141,7 +143,7 @@ def _plain(value: Any) -> Any:
 
 
 def spelt(value: Any) -> str:
-    """A value as Hydra's parser reads it."""
+    """Spell a value so that Hydra's parser reads it back."""
     if isinstance(value, list):
         return f"[{','.join(map(spelt, value))}]"
     if isinstance(value, dict):
@@ -173,7 +175,7 @@ def _in_hydras_syntax(words: list[str]) -> list[str]:
             params.append(re.sub(r"^([^=]+=)(['\"])(.*)\2$", r"\1\3", found[1]))
         elif re.match(r"\+{0,2}hydra\.sweeper\.params=\{", word):
             params += as_overrides(cast(dict[str, Any], parse(word).value()))
-        elif found := _TEXT.fullmatch(word):
+        elif found := _TEXT_OVERRIDE.fullmatch(word):
             others.append(_as_text(found[1], found[2]))
         elif found := re.fullmatch(r"parent=([0-9a-f,]*\de\d[0-9a-f,]*)", word):  # like a float
             others.append(f"parent={','.join(map(quoted, found[1].split(',')))}")

@@ -47,7 +47,7 @@ class Choice(NamedTuple):
     key: str
     value: Any
     override: str | None  # set if Hydra must compose it, as for a group; else we set the value
-    typed: bool = False  # else it is an experiment's
+    typed: bool = False  # on the command line, and not in an experiment's grid
 
 
 Point = tuple[Choice, ...]  # one choice from each axis of a grid
@@ -61,7 +61,7 @@ class _Repository(ConfigRepository):
         self.search_path, self.loaded = search_path, loaded
 
     def __deepcopy__(self, memo: object) -> "_Repository":
-        """Each composition makes one. A real copy would take along every registered schema."""
+        """Copy cheaply, for each composition. A real copy would take every registered schema."""
         return _Repository(self.search_path, self.loaded)
 
     def load_config(self, config_path: str) -> ConfigResult | None:
@@ -73,14 +73,14 @@ class _Repository(ConfigRepository):
         return copy.deepcopy(self.loaded[config_path])
 
     def group_exists(self, config_path: str) -> bool:
-        """Under `--config-dir .`, a folder called outputs would pass for a group."""
+        """Keep a folder such as `outputs` from passing for a group under `--config-dir .`."""
         return config_path not in _NEVER_GROUPS and super().group_exists(config_path)
 
 
 class Loader(ConfigLoaderImpl):
     """Hydra's config loader, changed so that a typed group option beats an experiment's values.
 
-    It leaves alone a Hydra that the caller may be using.
+    It does not touch Hydra's global instance, which the caller's own program may be using.
     """
 
     def __init__(self, command: Command) -> None:
@@ -91,9 +91,9 @@ class Loader(ConfigLoaderImpl):
             search_path.prepend("command-line", f"file://{command.config_dir}", before)
         super().__init__(search_path)
         self.repository = _Repository(search_path, {})
-        # Keys and groups, for the next composition.
+        # The keys and groups that count as typed in the next composition.
         self.typed = [key_of(o) for o in map(parse, command.overrides) if not o.is_sweep_override()]
-        self.options: dict[str, list[str]] = {}  # of the last one: the keys each typed group set
+        self.options: dict[str, list[str]] = {}  # by typed group, the keys that its option set
 
     def _compose_config_from_defaults_list(
         self, defaults: list[ResultDefault], repo: IConfigRepository
@@ -129,7 +129,7 @@ class Loader(ConfigLoaderImpl):
 
 
 def _groups_behind(default: ResultDefault, defaults: list[ResultDefault]) -> Iterator[str | None]:
-    """Its own group, and those of the files that included it."""
+    """Give the group of a config file, and those of the files that included it."""
     yield default.override_key
     for other in defaults:
         if other.config_path == default.parent:
@@ -137,7 +137,7 @@ def _groups_behind(default: ResultDefault, defaults: list[ResultDefault]) -> Ite
 
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> tuple[Config, str]:
-    """One run's config as Hydra composes it, and its `outputs`."""
+    """Compose one run's config, and return it with its `outputs`."""
     with plain_errors():
         composer = Composer(Command(list(overrides), False, config_dir and config_dir.resolve()))
         if composer.sweeps:
@@ -146,7 +146,10 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> tuple[C
 
 
 class Composer:
-    """A command's configs. The `master` has all that was typed, but for the keys that are swept."""
+    """Composes the configs of one command.
+
+    `master` is the config with all that was typed, except for the keys that are swept.
+    """
 
     def __init__(self, command: Command) -> None:
         setup_globals()
@@ -163,7 +166,7 @@ class Composer:
 
     @property
     def sweeps(self) -> str | None:
-        """What makes this more than one run, if anything does."""
+        """Name what makes this command more than one run, or give None if nothing does."""
         sweep, hydra = self.master.sweep, self.master.hydra
         if self._swept:
             return self._swept[0]
@@ -180,18 +183,18 @@ class Composer:
 
     @property
     def searches(self) -> bool:
-        """Whether a sweeper plugin chooses the runs."""
+        """Say whether a sweeper plugin, such as Optuna's, chooses the runs."""
         return not self.master.hydra.sweeper._target_.endswith("BasicSweeper")
 
     @cached_property
     def launch_keys(self) -> Tree:
-        """The keys that hold for the whole launch, resolved, and the launcher's."""
+        """Give the values of the keys that hold for the whole launch, and of the launcher's."""
         with self.base.current():
             values = {key: _resolved(self.master[key]) for key in WHOLE_LAUNCH}
             return values | {"launcher": _resolved(self.master.hydra.launcher)}
 
     def compose(self, point: Point) -> "Composition":
-        """The config for this point's groups, composed once for all the points that share them."""
+        """Compose the config for a point's groups, once for all the points that share them."""
         overrides = tuple(c.override for c in point if c.override)
         memo = overrides, tuple(c.override for c in point if c.override and c.typed)
         if memo not in self._compositions:
@@ -236,7 +239,7 @@ class Composer:
 
 
 class Composition:
-    """The config for one combination of groups."""
+    """The config for one combination of groups, in which `resolve` sets the swept keys."""
 
     def __init__(self, composed: DictConfig, options: dict[str, list[str]]) -> None:
         self.composed, self.options = composed, options
@@ -265,12 +268,12 @@ class Composition:
             OmegaConf.set_readonly(self.composed.hydra, False)
 
     def references(self, point: Point) -> set[str]:
-        """The last name of each key that an interpolation may read."""
+        """Give the last name of each key that an interpolation may read at this point."""
         given = [c.value for c in point if c.override is None and not isinstance(c.value, int)]
         return self.referenced | _names_read(_interpolations(given)) if given else self.referenced
 
     def resolve(self, point: Point) -> Tree:
-        """This config as plain data, with the point's keys set."""
+        """Give this config as plain data, with the point's keys set."""
         plain = [choice for choice in point if choice.override is None]
         referenced = self.references(point)
         # Keys that take part in an interpolation must go through OmegaConf.
@@ -304,6 +307,7 @@ class Composition:
             return {str(key): _resolved(config[key]) for key in config if key != "hydra"}
 
     def _convert(self, choice: Choice) -> Any:
+        """Have OmegaConf check a swept value, and convert it to its key's type."""
         if (memo := repr(choice[:2])) not in self.converted:
             if (section := choice.key.partition(".")[0]) not in self.scratch:
                 self.scratch[section] = DictConfig({section: self.composed._get_node(section)})
@@ -332,7 +336,7 @@ def _without_added_keys(
 
 
 def _names_read(texts: Iterable[str]) -> set[str]:
-    """The last name of each key that these interpolations may read."""
+    """Give the last name of each key that these interpolations may read."""
     return {name for text in texts for name in re.findall(r"(\w+)(?![\w.])", text)}
 
 
@@ -355,6 +359,6 @@ def _launcher_and_sweeper(config: DictConfig) -> tuple[object, object]:
 
 
 def _with(tree: Tree | None, path: list[str], value: Any) -> Tree:
-    """A copy with one value set, sharing the branches that did not change."""
+    """Copy a tree with one value set, sharing the branches that did not change."""
     tree, (name, *rest) = tree or {}, path
     return tree | {name: _with(tree.get(name), rest, value) if rest else value}

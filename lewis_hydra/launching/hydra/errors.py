@@ -1,4 +1,4 @@
-"""Hydra's and OmegaConf's errors, in plain words."""
+"""Reword Hydra's and OmegaConf's errors, so that they say what to type."""
 
 import re
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ _REWORDED = {
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Turn an error of Hydra, OmegaConf or YAML into a `UserError`."""
     try:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:

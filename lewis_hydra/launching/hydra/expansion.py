@@ -1,7 +1,7 @@
 """Expand a command into the runs that it asks for.
 
-Overrides and an experiment's grids become axes, whose product is the sweep. What is typed filters
-the keys that define an experiment's settings, and replaces any other.
+Overrides and an experiment's grids become axes, whose product is the sweep. A typed key that the
+experiment's grids define filters them. Any other typed key replaces the experiment's value.
 """
 
 import logging
@@ -50,9 +50,9 @@ class Axis(NamedTuple):
 
 
 def expand(composer: Composer, words: list[str], store: Store) -> list[RequestedRun]:
-    """The runs that these overrides ask for, with those of any experiment that they name."""
+    """List the runs that these overrides ask for, with those of any experiment that they name."""
     typed = _AxisParser(composer).from_command_line([*composer.base.params, *words])
-    # Each combination of these may bring other grids.
+    # These axes, such as `experiment=a,b`, may bring other grids with each of their values.
     outer = [axis for axis in typed if axis.key.partition(".")[0] not in keys_of(Config)]
     requests: list[RequestedRun] = []
     experiments, count = [], 0
@@ -69,9 +69,9 @@ def expand(composer: Composer, words: list[str], store: Store) -> list[Requested
     return requests
 
 
-def _warn_of_unused(typed: list[Axis], requests: list[RequestedRun], transmits: bool) -> None:
+def _warn_of_unused(typed: list[Axis], requests: list[RequestedRun], has_parents: bool) -> None:
     for key, choices in typed:
-        if key.startswith("sweep.senders.") and key != "sweep.senders.enabled" and not transmits:
+        if key.startswith("sweep.senders.") and key != "sweep.senders.enabled" and not has_parents:
             log.warning("%s has no effect: it needs experiment=transmission", key)
         if len(choices) > 1:
             used = {repr(request.choices.get(key)) for request in requests}
@@ -81,7 +81,10 @@ def _warn_of_unused(typed: list[Axis], requests: list[RequestedRun], transmits: 
 
 
 class _Experiment:
-    """A union of grids, times the repeats and what was typed. With no experiment, one grid."""
+    """Requests the runs of some grids, times the repeats and the typed axes.
+
+    A launch without an experiment is one of these too, with a single empty grid.
+    """
 
     def __init__(self, composer: Composer, typed: list[Axis], store: Store) -> None:
         self.composer, parser = composer, _AxisParser(composer)
@@ -113,7 +116,7 @@ class _Experiment:
         return axis.key == "seed" and "seed" not in self.defining and plain
 
     def _seeded(self, point: Point, seeds: Axis | None) -> list[RequestedRun]:
-        """One request for all the seeds, unless another key is made of the seed."""
+        """Make one request for all the seeds, or one each if an interpolation reads the seed."""
         choices = seeds.choices if seeds else []
         if choices and "seed" in self.composer.compose(point).references(point):
             return list(filter(None, (self._request((*point, seed)) for seed in choices)))
@@ -129,7 +132,7 @@ class _Experiment:
         ]
 
     def _request(self, point: Point) -> RequestedRun | None:
-        """The run at a point of a grid. None if what was typed filters it out."""
+        """Request the run at a point of a grid. None if what was typed filters it out."""
         composition = self.composer.compose(point)
         typed = {c.key: _keys_set(c, composition) for c in point if c.typed}
         overruled = {key for keys in typed.values() for key in keys}
@@ -182,7 +185,7 @@ class _Experiment:
 
 
 def _narrowed(axis: Axis, typed: Axis) -> Axis:
-    """The typed choices that the grid offers. They are then the experiment's own."""
+    """Keep the typed choices that the grid offers. They then count as the experiment's own."""
     offered = [choice.value for choice in axis.choices]
     return Axis(axis.key, [c._replace(typed=False) for c in typed.choices if c.value in offered])
 
@@ -194,7 +197,7 @@ def _keys_set(choice: Choice, composition: Composition) -> list[str]:
 
 
 def _asked(point: Point, composition: Composition) -> dict[str, str]:
-    """Each key that a choice sets, and the name to call that choice by. A key beats an option."""
+    """Map each key that a point sets to the key or option that set it. A key beats an option."""
     options: dict[str, str] = {}
     keys: dict[str, str] = {}
     for choice in point:
@@ -219,7 +222,7 @@ class _AxisParser(NamedTuple):
         return [self._axis(override, typed=True) for override in last_of_each_key(words)]
 
     def from_grid(self, grid: object) -> list[Axis]:
-        """In a grid, a key has a value, a list of values, or Hydra's syntax, as in range(10)."""
+        """Read a grid, in which a key has a value, a list, or Hydra's syntax, as in range(10)."""
         if not isinstance(grid, Mapping):
             raise UserError(f"each entry of sweep.settings maps keys to values, unlike {grid!r}")
         axes = []
@@ -266,7 +269,7 @@ def _check_count(runs: float) -> None:
 
 
 def swept_values(override: Override, composer: Composer) -> list[Any]:
-    """The values of a list, a glob or a range, as Hydra's parser gives them."""
+    """List the values of a list, a glob or a range, as Hydra's parser gives them."""
     word, sweep = override.input_line, override.value()
     if override.is_interval_sweep():
         raise UserError(

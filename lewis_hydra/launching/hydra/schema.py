@@ -1,4 +1,4 @@
-"""The keys that belong to a launch and not to any one run, and their registration with Hydra."""
+"""Declare the keys that belong to a launch and not to one run, and register them with Hydra."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
@@ -22,7 +22,7 @@ CONF: Path = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent
 
 @dataclass
 class SendersConfig:
-    """Which stored runs a transmission sweep takes its languages from."""
+    """Says which stored runs become the parents in `experiment=transmission`."""
 
     enabled: bool = False
     min_train_acc: float = 0.99
@@ -80,7 +80,7 @@ class SlurmConfig(SlurmQueueConf):
 
 
 WHOLE_LAUNCH = ("outputs", "name", "extend", "dry_run", "redo", "objective", "workers")
-# Those that are unlike our keys. docs/guide/egg.md has them all.
+# EGG's flags whose names do not resemble our keys, for hints. docs/guide/egg.md has the others.
 _EGG_FLAGS = {
     "vocab_size": "channel.c_voc",
     "max_len": "channel.c_len",
@@ -94,21 +94,21 @@ _EGG_FLAGS = {
 
 
 def run_config(values: Mapping[str, Any]) -> Config:
-    """One run's share of a resolved `LaunchConfig`."""
+    """Take one run's config out of a resolved `LaunchConfig`."""
     of_launch = (*WHOLE_LAUNCH, "sweep")
     config = from_dict({key: value for key, value in values.items() if key not in of_launch})
     return with_values(config, dict.fromkeys(_switched_off(config)))
 
 
 def _switched_off(config: Config) -> Iterator[str]:
-    """A class whose `_target_` is null is left out, so that a sweep can run with and without it."""
+    """Find the classes whose `_target_` is null, as in the control of a sweep over a method."""
     for key, spec in user_classes(normalised(config)).items():
         if isinstance(spec, dict) and spec.get("_target_", "") is None:
             yield key
 
 
 def similar_key(name: str) -> str | None:
-    """The key that someone probably means by a name that is none."""
+    """Guess which key someone means by a name that is not one."""
     known = flatten(asdict(LaunchConfig()))
     endings = [key for key in known if f".{key}".endswith(f".{name}")]
     return _EGG_FLAGS.get(name) or next(iter(endings or get_close_matches(name, known, n=1)), None)

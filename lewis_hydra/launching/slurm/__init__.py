@@ -1,1 +1,1 @@
-"""Sending a plan to a SLURM cluster."""
+"""Send a plan to a SLURM cluster. submit.py packs its runs into jobs, and job.py runs one."""

@@ -1,4 +1,4 @@
-"""What a cluster job does: train its pack of runs, and save them when SLURM says so."""
+"""Train a job's runs on its node, and save them when SLURM stops the job."""
 
 import logging
 import os
@@ -14,13 +14,14 @@ from lewis_hydra.launching.slots import bound_cores, slots_for
 from lewis_hydra.store import RunFolder, slurm
 from lewis_hydra.store.folder import readable_configs
 from lewis_hydra.store.owners import Owner, heartbeat
+from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Job:
-    """What submitit runs on a node: a pool of workers for a pack of runs."""
+    """What submitit calls on a node. It trains the job's runs in a pool of workers."""
 
     owner: Owner
     folders: list[RunFolder]
@@ -40,22 +41,26 @@ class Job:
         before = self._progress()
 
         workers = self.workers and min(self.workers, bound_cores())
-        slots = slots_for(workers, readable_configs(todo))  # the others fail alone, in their turn
+        slots = slots_for(workers, readable_configs(todo))  # a damaged config fails only its run
         with heartbeat(self.owner), catching_stop_signals() as signals:
             states = Pool(self.owner, slots, _log_ending).run(todo, signals)
             cut_short = signals and {"queued", "interrupted"} & set(states.values())
-            again = cut_short and self._goes_on(job.job_id, signals, self._progress() > before)
+            again = cut_short and self._should_requeue(
+                job.job_id, signals, self._progress() > before
+            )
         if again:  # submitit's handler is back in place: it requeues the job and exits
             os.kill(os.getpid(), signal.SIGUSR2)
         unfinished = [f.run_id for f, state in states.items() if state not in ("done", "taken")]
         if unfinished:
-            raise UserError(f"{len(unfinished)} runs did not finish: {', '.join(unfinished)}")
+            raise UserError(
+                f"{plural(len(unfinished), 'run')} did not finish: {', '.join(unfinished)}"
+            )
 
     def checkpoint(self) -> submitit.helpers.DelayedSubmission:
-        """submitit requeues a job that has this method, with its fields as they are now."""
+        """Let submitit requeue this job, with its fields as they are now."""
         return submitit.helpers.DelayedSubmission(self)
 
-    def _goes_on(self, job: str, signals: list[int], advanced: bool) -> bool:
+    def _should_requeue(self, job: str, signals: list[int], advanced: bool) -> bool:
         # Before 24.05, SLURM takes a job that exits within a preemption's GraceTime for finished.
         with suppress(UserError):
             if slurm.is_preempted(job):

@@ -1,4 +1,4 @@
-"""What we ask of sbatch, given the keys under `hydra.launcher`."""
+"""Check the keys under `hydra.launcher`, and turn them into a call of sbatch."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 SlurmKeys = dict[str, Any]  # those of `SlurmConfig`, as `slurm_keys` gives them
 
 # The keys that are not passed on to submitit as parameters.
-_OURS = "_target_ submitit_folder max_num_timeout runs_per_job max_jobs wait python"
+_OUR_KEYS = "_target_ submitit_folder max_num_timeout runs_per_job max_jobs wait python"
 _SBATCH_NAMES = {"name": "job_name", "timeout_min": "time", "tasks_per_node": "ntasks_per_node"}
 # Options of sbatch that we must set ourselves, and the key that bears on each.
 _RESERVED = {
@@ -33,18 +33,18 @@ _RESERVED = {
     "error": "submitit_folder",
 }
 # These variables describe the job or process that launches. In a new job, srun would obey them.
-_OF_THE_LAUNCHER = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_", "WANDB_SERVICE")
-_OF_THE_SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_EXPORT_ENV", "SLURM_HINT")
+_LAUNCHER_VARIABLES = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "CUDA_VISIBLE_", "WANDB_SERVICE")
+_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_EXPORT_ENV", "SLURM_HINT")
 # An SBATCH_ variable beats a line of the script. Most are named after their option, but not these.
 _ALWAYS_SET = "TIMELIMIT SIGNAL REQUEUE NO_REQUEUE OUTPUT ERROR OPEN_MODE ARRAY_INX WAIT"
-_RIVALS = {
+_SBATCH_VARIABLES = {
     "mem": "MEM_PER_NODE MEM_PER_CPU MEM_PER_GPU",
     "gpus": "GPUS GPUS_PER_NODE GPUS_PER_TASK",
 }
 
 
 def slurm_keys(launcher: dict[str, Any], store: Store) -> SlurmKeys | None:
-    """The keys of `hydra.launcher`, checked. None if the runs are to train on this machine."""
+    """Check and complete the keys of `hydra.launcher`. None if the runs train on this machine."""
     target = launcher["_target_"]
     if target.endswith(("BasicLauncher", "LocalLauncher")):
         return None
@@ -73,7 +73,7 @@ def slurm_keys(launcher: dict[str, Any], store: Store) -> SlurmKeys | None:
 
 
 def _with_named_parameters(keys: SlurmKeys) -> SlurmKeys:
-    """An entry of `additional_parameters` that has a key of its own counts as that key."""
+    """Move each entry of `additional_parameters` that has a key of its own to that key."""
     ours, rest = {option: key for key, option in _SBATCH_NAMES.items()}, {}
     for name, value in keys["additional_parameters"].items():
         option = name.replace("-", "_")
@@ -83,7 +83,7 @@ def _with_named_parameters(keys: SlurmKeys) -> SlurmKeys:
                 f"hydra.launcher.additional_parameters.{name} is set by the launch: "
                 f"use hydra.launcher.{_RESERVED[option]}"
             )
-        if key in keys and key not in _OURS.split():
+        if key in keys and key not in _OUR_KEYS.split():
             keys[key] = _minutes(str(value)) if option == "time" else value
         else:
             rest[option] = value
@@ -93,9 +93,9 @@ def _with_named_parameters(keys: SlurmKeys) -> SlurmKeys:
 
 
 def _minutes(time: str) -> int:
-    """The minutes in M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up as SLURM does."""
+    """Count the minutes in M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, rounded up as SLURM does."""
     if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)):
-        raise UserError(f"hydra.launcher.additional_parameters.time={time} is no time of SLURM's")
+        raise UserError(f"hydra.launcher.additional_parameters.time={time} is not a SLURM time")
     parts = list(map(int, found[2].split(":")))
     units = (3600, 60, 1) if found[1] or len(parts) == 3 else (60, 1)
     seconds = sum(part * unit for part, unit in zip(parts, units, strict=False))
@@ -103,7 +103,7 @@ def _minutes(time: str) -> int:
 
 
 def cluster_of(keys: SlurmKeys) -> str | None:
-    """The cluster that sbatch is told to use, if not the one that this machine is part of."""
+    """Name the cluster that sbatch is told to use. None is the one that this machine is in."""
     extra = keys["additional_parameters"]
     name = extra.get("clusters") or extra.get("cluster")
     name = name or os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
@@ -113,7 +113,7 @@ def cluster_of(keys: SlurmKeys) -> str | None:
 
 
 def leaves_gpus_open(keys: SlurmKeys) -> bool:
-    """Whether the plan may choose between one GPU and none."""
+    """Say whether the keys let the plan choose between one GPU and none."""
     per_gpu = keys["cpus_per_gpu"] or keys["mem_per_gpu"]  # a job without one would get neither
     return keys["gpus_per_node"] is None and not (per_gpu or _names_gpus(keys))
 
@@ -123,7 +123,7 @@ def wants_gpu(keys: SlurmKeys) -> bool:
 
 
 def for_cpu_runs(keys: SlurmKeys) -> SlurmKeys:
-    """The keys without the usual single GPU. Any other request for GPUs stands."""
+    """Take the usual single GPU out of the keys. Any other request for GPUs stands."""
     if keys["gpus_per_node"] in (None, 1):
         keys = keys | {"gpus_per_node": 0}
     if wants_gpu(keys):
@@ -167,8 +167,8 @@ def submit_array(
 
 
 def _parameters(keys: SlurmKeys, cpus: int | None) -> dict[str, Any]:
-    """The arguments of submitit's executor."""
-    given = {_SBATCH_NAMES.get(k, k): v for k, v in keys.items() if k not in _OURS.split()}
+    """Turn the keys into the arguments of submitit's executor."""
+    given = {_SBATCH_NAMES.get(k, k): v for k, v in keys.items() if k not in _OUR_KEYS.split()}
     if gigabytes := given.pop("mem_gb"):
         given["mem"] = given["mem"] or f"{gigabytes}GB"
     if given["gpus_per_node"] in (None, 1):
@@ -187,13 +187,13 @@ def _parameters(keys: SlurmKeys, cpus: int | None) -> dict[str, Any]:
 @contextmanager
 def _hiding_variables(options: list[str]) -> Iterator[None]:
     """Hide the variables that would mislead the new job, or overrule these options of sbatch."""
-    rivals = [_RIVALS.get(option.partition("_")[0], option.upper()) for option in options]
-    overruling = {f"SBATCH_{name}" for name in " ".join([_ALWAYS_SET, *rivals]).split()}
+    suffixes = [_SBATCH_VARIABLES.get(o.partition("_")[0], o.upper()) for o in options]
+    overruling = {f"SBATCH_{name}" for name in " ".join([_ALWAYS_SET, *suffixes]).split()}
     hidden = {
         name: os.environ.pop(name)
         for name in list(os.environ)
         if name in overruling
-        or (name.startswith(_OF_THE_LAUNCHER) and not name.startswith(_OF_THE_SITE))
+        or (name.startswith(_LAUNCHER_VARIABLES) and not name.startswith(_SITE_VARIABLES))
     }
     try:
         yield

@@ -26,7 +26,7 @@ _LONGEST_JOB_SECONDS = 1800  # beyond this, more jobs beat longer ones
 
 
 def submit(plan: Plan, keys: SlurmKeys, workers: int | None) -> Iterator[tuple[str, int, int]]:
-    """Yields the SLURM id, the jobs and the runs of each array, as it is accepted."""
+    """Submit a plan. Yields each job array's id, and its numbers of jobs and runs."""
     store, cluster = plan.store, sbatch.cluster_of(keys)
     room = keys["max_jobs"] - len(_own_jobs(store, cluster))
     if room < 1:
@@ -49,7 +49,7 @@ def submit(plan: Plan, keys: SlurmKeys, workers: int | None) -> Iterator[tuple[s
 def _claim(
     store: Store, packs: list[list[PlannedRun]], keys: SlurmKeys, workers: int | None
 ) -> list[Job]:
-    """A job for each pack, which holds those of its runs that no other launch got first."""
+    """Make a job for each pack, and claim for it the runs that no other launch got first."""
     cluster, jobs = sbatch.cluster_of(keys), []
     owners, live_owners = [Owner.new(store, cluster) for _ in packs], LiveOwners(store)
     for owner, runs in zip(owners, packs, strict=True):
@@ -63,7 +63,7 @@ def _claim(
 def make_packs(
     plan: Plan, keys: SlurmKeys, workers: int | None, most: int
 ) -> list[list[PlannedRun]]:
-    """The runs of each job, in at most `most` jobs."""
+    """Share a plan's runs out into at most `most` packs. A pack is the runs of one job."""
     runs, runs_per_job = plan.to_run, keys["runs_per_job"]
     configs = [run.config for run in runs]
     costs = seconds_of(configs, plan.store, place_of(keys), gpu=sbatch.wants_gpu(keys))
@@ -76,7 +76,7 @@ def make_packs(
 
 
 def pack(runs: list[T], costs: list[float], jobs: int, *, even: bool = False) -> list[list[T]]:
-    """Longest first, each to the job with the least work, or if `even` with the fewest runs."""
+    """Deal the runs, longest first, to the job with the least work, or if `even`, fewest runs."""
     packs: list[list[T]] = [[] for _ in range(jobs)]
     loads = [(0, 0.0, job) for job in range(jobs)]
     for index in sorted(range(len(runs)), key=lambda i: -costs[i]):
