@@ -9,7 +9,7 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.tracking.client import import_wandb, require_api_key
 
-CURVES = ("train_acc", "test_acc", "loss", "entropy", *HEADLINE)
+CURVES = ("train_acc", "test_acc", "cost", "loss", "entropy", *HEADLINE)
 
 
 def build_workspace(entity: str, project: str) -> Any:

@@ -133,7 +133,7 @@ def test_online_logging_and_a_dashboard_of_what_it_logs(outputs, service):
         *(f"summary:{k}" for k in run.summary),
         *(f"config:{k}.value" for k in run.config),
     }
-    assert len(panels) == 12 and named <= offered
+    assert len(panels) == 13 and "cost" in named and named <= offered
     (pattern,) = [panel["metricRegex"] for panel in panels if panel.get("metricRegex")]
     assert re.fullmatch(pattern, "novel_acc") and not re.search(pattern, "loss")
     assert [group["name"].removesuffix(".value") for group in spec["runSets"][0]["grouping"]] == [
