@@ -1,1 +1,1 @@
-"""What the runs of a store found: rows, statistics, comparisons, figures and the report."""
+"""Turn the runs of a store into rows, statistics, comparisons, figures and the report."""

@@ -1,4 +1,4 @@
-"""The style of every figure, its panels and axes, and its way into a file.
+"""Create figures in one style, label their axes, and save them.
 
 Figures are one or two columns of a paper wide, in Okabe and Ito's colours.
 """
@@ -78,6 +78,7 @@ _SAVED_WITH: dict[str, Any] = {
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Apply our style to whatever is drawn inside the block."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # at a tiny size
@@ -96,7 +97,7 @@ class StyledFigure(Figure):
         return buffer.getvalue()
 
     def rendered(self, suffixes: Iterable[str]) -> dict[str, bytes]:
-        """By suffix. This fixes the layout, which would else be worked out for each."""
+        """Return the figure as a file of each type. The layout is worked out once, for all."""
         with styled():
             if engine := self.get_layout_engine():
                 engine.execute(self)
@@ -112,7 +113,7 @@ class StyledFigure(Figure):
             self.set_figheight(self.get_figheight() + _LINE_INCHES * len(lines))
 
     def set_legend(self, entries: Mapping[str, Line2D], title: str | None = None) -> None:
-        """Below the panels, in as many columns as fit."""
+        """Put a legend below the panels, in as many columns as fit."""
         if entries:
             fitting = max(1, self._characters // (max(map(len, entries)) + 6))
             in_one_row = sum(len(label) + 6 for label in entries) <= self._characters
@@ -132,7 +133,7 @@ class StyledFigure(Figure):
 def render_all(
     figures: Mapping[str, StyledFigure], suffixes: Sequence[str] = ("pdf", "png")
 ) -> dict[str, bytes]:
-    """Each figure's files, as NAME.SUFFIX: drawn side by side, where it is safe to fork."""
+    """Return each figure's files as NAME.SUFFIX, drawn in parallel where it is safe to fork."""
     workers = min(len(figures), len(os.sched_getaffinity(0)), 8) if sys.platform == "linux" else 1
     if workers < 2 or threading.active_count() > 1:
         drawn = [figure.rendered(suffixes) for figure in figures.values()]
@@ -166,7 +167,10 @@ def new_figure(
     across: int | None = None,
     size: tuple[float, float] | None = None,
 ) -> tuple[StyledFigure, list[Axes]]:
-    """An empty figure and its panels, `across` in a row of this `height`, or to suit its `size`."""
+    """Create an empty figure, and return it with its panels.
+
+    A row has `across` panels, and is `height` inches high. `size` fixes the whole figure's inches.
+    """
     if size and not across:
         across = min(range(1, panels + 1), key=lambda n: _misfit(size, panels, n))
     rows = ceil(panels / (across or 4))
@@ -184,19 +188,19 @@ def new_figure(
 
 
 def _misfit(size: tuple[float, float], panels: int, across: int) -> tuple[int, float]:
-    """The empty places in a grid of panels, and how far their shape is from a usual one."""
+    """Rate a grid of panels by its empty places, and by how unusual its panels' shape is."""
     rows = ceil(panels / across)
     aspect = (size[0] / across) / (size[1] / rows)
     return max(0, rows * across - panels - 1), abs(log(aspect / 1.2))
 
 
 def letters_across(axes: Axes) -> int:
-    """About how many fit into a panel's width."""
+    """Estimate how many letters fit into a panel's width."""
     return max(1, int(16 * axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi))
 
 
 def label_x_ticks(axes: Axes, ticks: Mapping[float, str]) -> None:
-    """Slanted or upright where they would touch, for which the figure grows."""
+    """Label the x axis. Labels that would touch are turned, and the figure grows for them."""
     figure: Any = axes.figure
     fitting = letters_across(axes)
     longest, turned = max(map(len, ticks.values())), dict[str, Any]()
@@ -209,7 +213,7 @@ def label_x_ticks(axes: Axes, ticks: Mapping[float, str]) -> None:
 
 
 def name_axes(axes: Axes, x: str, y: str, *, fixed: bool = True) -> None:
-    """If `fixed`, an accuracy is shown from 0 to 1."""
+    """Name both axes. If `fixed`, an accuracy is shown from 0 to 1."""
     axes.set_xlabel(printable(_LABELS.get(x, x)))
     axes.set_ylabel(printable(_LABELS.get(y, y)))
     if fixed and y in _LABELS:
@@ -221,10 +225,10 @@ def marker(series: int) -> str:
 
 
 def logarithmic_x(axes: Axes) -> None:
-    """Call after plotting. Matplotlib's own labels overlap on a short range."""
+    """Make the x axis logarithmic, with ticks that do not overlap. Call it after plotting."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
-    widest = 200 if len(axes.figure.axes) < 3 else 20  # range with room for more than decades
+    widest = 200 if len(axes.figure.axes) < 3 else 20  # a wider range gets only powers of ten
     axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > widest * low else (1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_locator(NullLocator())

@@ -1,4 +1,4 @@
-"""The figure of one language: its dictionary, and what each position says."""
+"""Draw the figure of `show`: a language's dictionary, and what each position tells."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `show` prints about one language: its messages, its dictionary and its mistakes."""
+"""Build the tables that `show` prints: a language's messages, dictionary and mistakes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,14 +23,14 @@ _GRID_ROWS, _GRID_WIDTH = 12, 90  # the latter in characters
 
 @dataclass(frozen=True)
 class Inspection:
-    """The tables that `show` prints about one language."""
+    """One language with the user's names for its parts, from which `show` makes its tables."""
 
     language: Language
     names: ObjectNames | None = None  # of its rows; otherwise values go by their numbers
     symbols: list[str] | None = None  # a file's; a run's go by their numbers
-    objects: list[int] | None = None  # in a run on a user's data, each row's place in that
-    ablations: Json | None = None
-    inputs: list[Json] | None = None  # a run's in all its splits, as `language_rows` gives them
+    objects: list[int] | None = None  # with `game.data`, each row's place in that file
+    ablations: Json | None = None  # Receiver's accuracies with positions shuffled
+    inputs: list[Json] | None = None  # all of a run's inputs, from `language_rows`
 
     def tables(self, samples: int) -> list[Table]:
         tables = [self._sample(samples), *self._held_out(samples), *self._grid()]
@@ -41,7 +41,7 @@ class Inspection:
     @property
     def attributes(self) -> list[str]:
         numbered = [f"a{i + 1}" for i in range(self.language.inputs.shape[1])]
-        # Each heads a column, beside ours.
+        # These head columns, so the user's names must differ from each other and from ours.
         own = self.names.attributes if self.names else []
         distinct = len({*own} - {"message", "position", "entropy", "frequency"}) == len(numbered)
         return own if distinct else numbered
@@ -56,6 +56,7 @@ class Inspection:
         return dictionary(self.language, _ENTRIES_SHOWN)
 
     def positions(self) -> list[Table]:
+        """Tabulate what each position tells of each attribute, and how Receiver depends on it."""
         if not self.attributes:
             return []
         information = position_information(self.language)
@@ -71,6 +72,7 @@ class Inspection:
         return tables
 
     def _sample(self, samples: int) -> Table:
+        """List the messages of some inputs, the most frequent first."""
         language, weights = self.language, self.language.weights
         rows = np.arange(len(language))
         if weights is not None:
@@ -88,7 +90,7 @@ class Inspection:
         return Table("messages", f"Messages for {len(said)} of {len(language)} {kind}", said)
 
     def _held_out(self, samples: int) -> list[Table]:
-        """The mistakes come first."""
+        """List inputs that training has not seen, with Receiver's mistakes first."""
         rows = [row for row in self.inputs or () if row["split"] != "train"]
         if not rows:
             return []
@@ -108,7 +110,7 @@ class Inspection:
         return [Table("held-out", caption, listed)]
 
     def _grid(self) -> list[Table]:
-        """With two attributes, a row for each value of the first, and a column for the second's."""
+        """Lay out the messages of two attributes, with one down and the other across."""
         if len(self.attributes) != 2:
             return []
         if self.inputs:
@@ -127,7 +129,7 @@ class Inspection:
         ]
         caption = f"Messages by {self.attributes[0]} (down) and {self.attributes[1]} (across)"
         if len(down) > _GRID_ROWS or len(across) > fitting:
-            caption += f", a corner of all {len(down)} x {len(across)}"
+            caption += f", the top left corner of all {len(down)} x {len(across)}"
         if self.inputs:
             caption += ". Brackets mark held-out inputs, and * a wrong guess"
         return [Table("grid", caption, rows)]
@@ -151,7 +153,10 @@ class Inspection:
         )
 
     def _collisions(self) -> Table:
-        """Rows that repeat an input and its message count once. A corpus has only repeats."""
+        """List the messages that several inputs share.
+
+        Rows that repeat an input and its message count once. In a corpus, every row counts.
+        """
         language = self.language
         which, rows = row_numbers(language.messages), np.arange(len(language))
         if self.attributes and language.features is None:

@@ -1,4 +1,4 @@
-"""Result rows from what users hand back: files of `results --format csv`, and DataFrames."""
+"""Read rows of results back from a user's DataFrame, or from `results --format csv`."""
 
 import json
 import math
@@ -37,7 +37,7 @@ from lewis_hydra.store.files import Json
 
 
 def _types_of(key: str) -> tuple[Any, ...]:
-    """As the schema declares them, the main one first."""
+    """Return the types that the schema declares for a key, the main one first."""
     declared: Any = reduce(lambda part, name: part.__annotations__[name], key.split("."), Config)
     return get_args(declared) if type(None) in get_args(declared) else (declared,)
 
@@ -54,7 +54,8 @@ _TYPES = (
 _COLUMNS = {plain(name): name for name in [*all_columns([DEFAULT_ROW]), *KEYS.values()]}
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-# A file that is older than a key says that it is neutral. Of the other keys it says nothing.
+# A key that a file lacks has its neutral value if it has one, as the file may be older than the
+# key. Any other key's value is unknown.
 _UNKNOWN = flatten(science(Config(), keep_neutral=False))
 _ABSENT: Json = dict.fromkeys(DEFAULT_ROW) | {
     c: DEFAULT_ROW[c] for c in KEYS if KEYS[c] not in _UNKNOWN
@@ -63,7 +64,7 @@ _SECTIONS = tuple(f"{name}." for name, part in science(Config()).items() if isin
 
 
 def read_results(paths: Sequence[Path]) -> list[Json]:
-    """A run that is in several files counts once, as it was where it had finished."""
+    """Read a row for each run in these files. Of a run's several rows, a finished one counts."""
     rows: dict[object, Json] = {}
     for path in paths:
         with naming(path):
@@ -98,7 +99,10 @@ def _read_csv(path: Path) -> Iterator[Json]:
 
 
 def _column(cell: str) -> str:
-    """Our name for a header's cell. A keyword, agent.sender.hidden, is not agent.sender_hidden."""
+    """Return our name for a column, however the file spells it.
+
+    A keyword of a user's class keeps its spelling: agent.sender.hidden is not agent.sender_hidden.
+    """
     return cell if class_key_of(cell) else _COLUMNS.get(plain(cell), cell)
 
 
@@ -127,7 +131,7 @@ def _parse(column: str, cell: str, decimal_point: str) -> object:
 
 
 def complete_row(values: Json) -> Json:
-    """A run's row from some of its columns, each of which is checked."""
+    """Check the given columns of a run, and fill in the others."""
     row = _ABSENT.copy()
     for name, value in values.items():
         column = column_name(name)
@@ -148,6 +152,7 @@ def complete_row(values: Json) -> Json:
 
 
 def _impossible(row: Json) -> Iterator[str]:
+    """Yield the columns whose values no run can have."""
     yield from (column for column in SIZES if (row[column] or 0) < 1)
     yield from (column for column in _SCORES if abs(row[column] or 0) > 1 + 1e-9)
     for base, power in (("i_val", "i_att"), ("c_voc", "c_len")):
@@ -158,7 +163,7 @@ def _impossible(row: Json) -> Iterator[str]:
 
 
 def _typed(column: str, value: object) -> Any:
-    """Spreadsheets write 1.0 as 1, and pandas 1 as 1.0."""
+    """Give a value its column's type, since spreadsheets write 1.0 as 1, and pandas 1 as 1.0."""
     kind = _TYPES.get(column)
     if isinstance(value, float) and value.is_integer() and kind is not float:
         value = int(value)
@@ -174,7 +179,7 @@ def _typed(column: str, value: object) -> Any:
 
 @cache
 def _row_of_keys(columns: tuple[tuple[str, Any], ...], batch_size: int | None) -> Json:
-    """The row of the config that these columns make, for its id and its derived values."""
+    """Build the config that these columns describe, and return its row."""
     values: Json = {}
     classes = {
         c: {"_target_": v}

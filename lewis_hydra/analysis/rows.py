@@ -1,4 +1,4 @@
-"""The store as one row per run, with its keys, its state and its results, and choices of rows."""
+"""Turn each run of a store into a row of its keys, state and results, and select rows."""
 
 import logging
 import re
@@ -47,41 +47,43 @@ class HashableList(list[Any]):
 
 
 def column_name(key: str) -> str:
+    """Return a key's column, which for the paper's four sizes lacks the group."""
     section, _, name = key.partition(".")
     return name if section in ("game", "channel") and name in SIZES else key
 
 
-def _scientific_keys(schema: type, prefix: str = "") -> Iterator[str]:
+def _keys_in_id(schema: type, prefix: str = "") -> Iterator[str]:
     for key in (key for key in keys_of(schema).values() if key.in_id != "never"):
         if key.section:
-            yield from _scientific_keys(key.section, f"{prefix}{key.name}.")
+            yield from _keys_in_id(key.section, f"{prefix}{key.name}.")
         else:
             yield prefix + key.name
 
 
-# The keys that name a run, by their columns.
-KEYS = {column_name(key): key for key in _scientific_keys(Config)}
+# The keys that enter a run's id, by their columns.
+KEYS = {column_name(key): key for key in _keys_in_id(Config)}
 CLASS_GROUPS = tuple(group for group in USER_CLASS_GROUPS if group in KEYS)  # such as `methods`
 _CLASS_KEYS = "|".join([*map(re.escape, USER_CLASS_KEYS), *(rf"{g}\.[^.]+" for g in CLASS_GROUPS)])
 _values_of = attrgetter(*KEYS.values())
 
 
 def class_key_of(column: str) -> str | None:
-    """For an argument or the source of a user's class, the key that names the class."""
+    """For a keyword or the source of a user's class, return the key that names the class."""
     return found[1] if (found := re.match(rf"({_CLASS_KEYS})\.", column)) else None
 
 
 def is_key(column: str) -> bool:
+    """Return whether a column holds a key of the config, and not a result."""
     return column in KEYS or column == PARENT_SETTING or bool(class_key_of(f"{column}."))
 
 
 def key_columns(rows: Iterable[Json]) -> list[str]:
-    """The columns that make a setting. That of a group of classes only sums up its members'."""
+    """List the columns that make a setting. One such as `methods` only sums up others."""
     return [c for c in all_columns(rows) if is_key(c) and c not in ("seed", *CLASS_GROUPS)]
 
 
 def config_row(config: Config) -> Json:
-    """The row of a run that has measured nothing yet."""
+    """Return the row of a run that has measured nothing yet."""
     row: Json = dict.fromkeys(COLUMNS) | dict(zip(KEYS, _values_of(config), strict=True))
     row |= {"entropy_weight": None, "setting": setting_id(config)} | config.derived_values()
     row |= {"recipe": config.recipe, "learner": config.is_learner, "n_inputs": config.game.n_inputs}
@@ -99,7 +101,7 @@ def config_row(config: Config) -> Json:
 
 
 def _test_trials(game: GameConfig) -> Json:
-    """What makes test accuracy in discrimination easier or harder to reach."""
+    """Return the columns that say how hard the test trials of discrimination are."""
     if game.kind != "discrimination" or not (candidates := game.candidates_in("test")):
         return dict.fromkeys(["n_candidates", "chance", "test_distractors"])
     mixed = game.n_test < candidates or game.shared_attributes is not None
@@ -115,7 +117,7 @@ DERIVED = (*Config().derived_values(), "precision", "n_candidates", "test_distra
 def result_rows(
     store: Store, run_ids: Container[str] | None = None, live_owners: LiveOwners | None = None
 ) -> list[Json]:
-    """A row for each run of the store, or for each of these. A damaged one is left out."""
+    """Return a row for each run of the store, or for each of these. A damaged one is left out."""
     live_owners, folders = live_owners or LiveOwners(store), store.folders()
     rows: list[Json] = []
     known: dict[int, tuple[Config, Json]] = {}  # the seeds of a setting share one config object
@@ -133,7 +135,7 @@ def result_rows(
 
 
 def _keep_metric_versions_apart(rows: list[Json], folders: Mapping[str, RunFolder]) -> None:
-    """Where runs hold several versions of a user's metric, each gets a column NAME@VERSION."""
+    """Give each version of a user's metric its own column NAME@VERSION, if there are several."""
     columns = [column for column in all_columns(rows) if column.startswith(EXTRA)]
     scored = [row for row in rows if not row.keys().isdisjoint(columns)]
     versions = [folders[row["run_id"]].metric_versions() for row in scored]
@@ -145,7 +147,7 @@ def _keep_metric_versions_apart(rows: list[Json], folders: Mapping[str, RunFolde
         if len({version for _, version in held}) > 1:
             for row, version in held:
                 row[f"{column}@{version}"] = row.pop(column)
-            advice = f"`lewis-hydra rescore --metric {name}=MODULE.FUNCTION` makes them one"
+            advice = f"`lewis-hydra rescore --metric {name}=MODULE.FUNCTION` scores all runs alike"
             advice += " (for a probe, launch with redo=true)"
             log.warning("each version of the metric %s has its own column: %s", name, advice)
 
@@ -163,6 +165,7 @@ def _of_parent(config: Config, folders: Mapping[str, RunFolder]) -> Json:
 
 
 def _outcome(folder: RunFolder, live_owners: LiveOwners) -> Json:
+    """Return a finished run's results, or else the run's state and its last saved step."""
     if (result := folder.result()) is None:
         claim = latest_claim(folder)
         state = {"status": claim.state(live_owners), "reason": claim.record.get("reason")}
@@ -176,7 +179,7 @@ def _outcome(folder: RunFolder, live_owners: LiveOwners) -> Json:
 
 
 def history_of(run: Json, folders: Mapping[str, RunFolder]) -> list[Json]:
-    """Empty for a run that is not in the store, and with a warning for a damaged one."""
+    """Return a run's history, which is empty if the run is not in the store or is damaged."""
     try:
         return folders[run["run_id"]].history() if run["run_id"] in folders else []
     except UserError as error:
@@ -185,7 +188,7 @@ def history_of(run: Json, folders: Mapping[str, RunFolder]) -> list[Json]:
 
 
 def describe_failures(store: Store, rows: list[Json]) -> list[str]:
-    """For each run that failed or was killed: the reason, and where to read more."""
+    """Say of each run that failed or was killed why it did, and where to read more."""
     failed = [r for r in rows if r["status"] in ("failed", "interrupted") and r["reason"]]
     live_owners, folders, lines = LiveOwners(store), store.folders() if failed else {}, []
     for row in failed:
@@ -201,12 +204,13 @@ def describe_failures(store: Store, rows: list[Json]) -> list[str]:
 
 
 def all_columns(rows: Iterable[Json]) -> list[str]:
+    """List the columns that any of the rows has, the usual ones first."""
     names = dict.fromkeys(chain(COLUMNS, *dict.fromkeys(map(tuple, rows))))
     return [name for name in names if not name.startswith("_")]
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:
-    """The column that a user means: a key may be typed in full, and a metric without its prefix."""
+    """Find the column that a user means, who may type a key in full, or leave out `metric_`."""
     known = list(columns)
     for column in (name, column_name(name), EXTRA + name):
         if column in known:
@@ -219,14 +223,14 @@ def find_column(name: str, columns: Iterable[str]) -> str:
 def selected(
     store: Store, where: Iterable[str], sweeps: Iterable[str], live_owners: LiveOwners | None = None
 ) -> list[Json]:
-    """The runs that are in any of the sweeps, and meet every `--where`."""
+    """Return the runs that are in any of the sweeps, and meet every `--where`."""
     of_each = [runs_of(store, name) for name in sweeps]
     run_ids = set().union(*of_each) if of_each else None
     return filtered(result_rows(store, run_ids, live_owners), where)
 
 
 def filtered(rows: list[Json], where: Iterable[str]) -> list[Json]:
-    """Each of `where` is KEY=A,B. A list is one value: `game.values=[3,4],[5,6]`."""
+    """Keep the rows that match each KEY=A,B. A list is one value: `game.values=[3,4],[5,6]`."""
     kept = rows
     for word in where:
         key, equals, values = word.partition("=")
@@ -239,7 +243,7 @@ def filtered(rows: list[Json], where: Iterable[str]) -> list[Json]:
 
 
 def _split(values: str) -> list[str]:
-    """At the commas that are in no list."""
+    """Split values at the commas that are outside any list."""
     parts: list[str] = []
     for piece in values.split(","):
         if parts and parts[-1].count("[") > parts[-1].count("]"):
@@ -250,7 +254,7 @@ def _split(values: str) -> list[str]:
 
 
 def matching(rows: list[Json], wanted: Mapping[str, Iterable[object]]) -> list[Json]:
-    """Rows that have one of the wanted values for every key, compared as text or as numbers."""
+    """Keep the rows that have a wanted value for every key, compared as text or as numbers."""
     known = all_columns(rows)
     for key, values in wanted.items() if rows else ():
         column, accepts = find_column(key, known), one_of(values)
@@ -259,7 +263,7 @@ def matching(rows: list[Json], wanted: Mapping[str, Iterable[object]]) -> list[J
 
 
 def one_of(values: Iterable[object]) -> Callable[[object], bool]:
-    """A test for these values. A data file, NAME@DIGEST, also answers to its name."""
+    """Make a test of whether a value is one of these. A file NAME@DIGEST also matches NAME."""
     accepted = set(map(_comparable, values))
 
     def accepts(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""What `score` gives for a language, on the command line and in Python alike."""
+"""Score a language as `score` does, on the command line and in Python alike."""
 
 import os
 from dataclasses import dataclass, fields, replace
@@ -34,7 +34,7 @@ class Request:
 
     @classmethod
     def of(cls, **typed: Any) -> "Request":
-        """Checks all the options, before any file is read. None is as good as absent."""
+        """Check all the options, before any file is read. One that is None counts as not given."""
         if unknown := [key for key in typed if key not in OPTIONS]:
             raise UserError(
                 f"there is no option {unknown[0]}, only {', '.join(dict.fromkeys(OPTIONS))}"
@@ -53,6 +53,7 @@ class Request:
         return cls(reading, more, measuring, int(permutations))
 
     def record(self, reading: Reading, file: str | None) -> dict[str, Any]:
+        """Score one language, and return the scores with an account of how it was read."""
         language = reading.language
         record = {"rows": len(language), **scores.score(language, more=self.more, **self.measuring)}
         measuring = scores.MetricOptions(**self.measuring)
@@ -71,12 +72,12 @@ class Request:
 
 
 def is_labelled(record: dict[str, Any]) -> bool:
-    """Whether a record is one of a source's several languages: its labels come before `rows`."""
+    """Return whether a record is one of several languages, whose labels come before `rows`."""
     return list(record).index("rows") > 1
 
 
 def read_source(source: Any, options: ReadOptions) -> list[Reading]:
-    """The languages of a file or a DataFrame. One in a run's folder gets that run's features."""
+    """Read the languages of a file or a DataFrame. One in a run's folder gets its features."""
     readings = read_languages(source, options)
     named = options.attributes or options.features
     if readings[0].objects is None or named or not isinstance(source, str | os.PathLike):

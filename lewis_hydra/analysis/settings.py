@@ -1,4 +1,4 @@
-"""Rows grouped by setting: which keys tell settings apart, and each one's means over seeds.
+"""Group rows by setting, find the keys that tell settings apart, and average over seeds.
 
 A setting is a run's config without its seed. This imports no SciPy, so that `status` is quick.
 """
@@ -28,13 +28,13 @@ from lewis_hydra.metrics.registry import EXTRA, HEADLINE, metric_of
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import by_value
 
-# Keys that may be left open, and the columns of their numbers.
+# Keys that may be null to follow the setting, and the columns of the values that they then take.
 RESOLVED = {"training.batch_size": "batch_size", "estimator.entropy_weight": "entropy_weight"}
 _PINNED = ("game.data", "language", "agent.sender_from", "agent.receiver_from")  # NAME@DIGEST
-# One setting can have several values of these.
+# The runs of one setting can spell these differently.
 _ALIASED = (*RESOLVED, *_PINNED, "training.stages", "recipe")
 _aliased_values = itemgetter(*_ALIASED)
-# Other keys follow these.
+# Other keys change along with these, so these are the first choice to name a setting by.
 _LEADING = (
     "recipe",
     "learner",
@@ -50,7 +50,7 @@ _BY_SEED = "${seed}"
 
 
 def by_setting(rows: list[Json]) -> list[list[Json]]:
-    """Runs that differ in nothing that is computed but the seed."""
+    """Group the runs that differ only in their seed."""
     settings: dict[str, list[Json]] = {}
     for row in rows:
         settings.setdefault(row["setting"], []).append(row)
@@ -62,7 +62,7 @@ def one_per_setting(rows: list[Json]) -> list[Json]:
 
 
 def group_by(rows: Iterable[Json], keys: Sequence[str]) -> list[tuple[Json, list[Json]]]:
-    """Each combination of the keys' values, in order, with the rows that have it."""
+    """Group rows by their values of these keys, and return the groups in order of those."""
     groups: dict[tuple[object, ...], list[Json]] = {}
     for row in rows:
         groups.setdefault(tuple(map(row.get, keys)), []).append(row)
@@ -73,24 +73,24 @@ def group_by(rows: Iterable[Json], keys: Sequence[str]) -> list[tuple[Json, list
 
 
 def count_distinct(rows: Iterable[Json], *keys: str) -> int:
-    """How many combinations of these keys' values the rows have."""
+    """Return how many combinations of these keys' values the rows have."""
     return len({tuple(map(row.get, keys)) for row in rows})
 
 
 def follows(key: str, others: Sequence[str], rows: list[Json]) -> bool:
-    """Whether rows that agree on the other keys always agree on this one."""
+    """Return whether rows that agree on the other keys always agree on this one."""
     return count_distinct(rows, key, *others) == count_distinct(rows, *others)
 
 
 def normalised(rows: list[Json]) -> list[Json]:
-    """The rows by setting, so that two have the same setting exactly if their keys are equal.
+    """Return the rows so that two have the same setting exactly if their keys are equal.
 
-    A batch size may be typed or left open, and one file may have had two names.
+    A batch size may have been typed or derived, and one file may have had two names.
     """
     alike: list[Json] = []
     names: dict[tuple[str, str], str] = {}
     for runs in by_setting(rows):
-        usual = min(set(map(_aliased_values, runs)), key=by_value)  # left open, if one is
+        usual = min(set(map(_aliased_values, runs)), key=by_value)  # null, if any run has that
         values = dict(zip(_ALIASED, usual, strict=True))
         for key in filter(values.get, _PINNED):
             values[key] = names.setdefault((key, values[key].rpartition("@")[2]), values[key])
@@ -99,7 +99,7 @@ def normalised(rows: list[Json]) -> list[Json]:
 
 
 def _with_replicates(rows: list[Json]) -> list[Json]:
-    """Runs have one setting even if each seed has its own split, or its own run to start from."""
+    """Give runs one setting even if each seed has its own split, or its own run to start from."""
     keys = key_columns(rows)
     drawn = [k for k in keys if k.endswith(("seed", "_from")) and count_distinct(rows, k) > 1]
     if not drawn:
@@ -111,7 +111,7 @@ def _with_replicates(rows: list[Json]) -> list[Json]:
         for unset in (True, False):
             if runs := [run for run in alike if all(run.get(k) is None for k in drawn) == unset]:
                 groups.append((runs, {(run["seed"], tuple(map(run.get, drawn))) for run in runs}))
-    # A group of one seed shows no pattern, so it goes by the groups that have several.
+    # A draw is tied to the seed if, in some group of several seeds, each has a different one.
     one_to_one = [draws for _, draws in groups if 1 < len(draws) == len({*dict(draws).values()})]
     tied_to_seed = set().union(*one_to_one)
     for runs in (runs for runs, draws in groups if draws <= tied_to_seed):
@@ -124,7 +124,7 @@ def _with_replicates(rows: list[Json]) -> list[Json]:
 def varying_keys(
     rows: list[Json], within: Sequence[str] = ("recipe", "learner", *SIZES)
 ) -> list[str]:
-    """Config keys that tell apart runs which agree on `within`. The parent is not among them."""
+    """List the keys, other than `parent`, that tell apart runs which agree on `within`."""
     examples = one_per_setting(normalised(rows))
     groups = [group for _, group in group_by(examples, within) if len(group) > 1]
     keys = [key for key in key_columns(examples) if key != "parent"]
@@ -132,7 +132,7 @@ def varying_keys(
 
 
 def differing_keys(rows: list[Json], within: Sequence[str]) -> list[str]:
-    """Like `varying_keys`, but a recipe stands for the keys that it sets, and a parent counts."""
+    """List keys as `varying_keys` does, but with `parent`, and a recipe for all that it sets."""
     groups = [group for _, group in group_by(one_per_setting(normalised(rows)), within)]
     roles = [
         k for k in ("recipe", "learner", "parent") if any(_varies(k, group) for group in groups)
@@ -141,27 +141,27 @@ def differing_keys(rows: list[Json], within: Sequence[str]) -> list[str]:
 
 
 def swept_keys(rows: list[Json]) -> list[str]:
-    """Few keys that tell all these settings apart: none that only follows the ones before it."""
+    """List a few keys that tell all these settings apart, without any that follows from others."""
     examples = one_per_setting(normalised(rows))
     keys = [*differing_keys(examples, ()), *CLASS_GROUPS]
     swept: list[str] = []
     for key in sorted(keys, key=lambda key: (key == "parent", key not in _LEADING)):
         if not follows(key, swept, examples):
             swept.append(key)
-    for key in list(swept):  # a class's argument, where it has one, may say it all
+    for key in list(swept):  # a class need not be named if its keyword already tells it
         others = [other for other in swept if other != key]
-        if any(is_argument(other, key) for other in others) and follows(key, others, examples):
+        if any(is_keyword(other, key) for other in others) and follows(key, others, examples):
             swept = others
     return swept
 
 
-def is_argument(key: str, of: str) -> bool:
-    """As `agent.sender.hidden` is of `agent.sender`, and `methods.kl.weight` of `methods`."""
+def is_keyword(key: str, of: str) -> bool:
+    """Return whether a key lies under another, as `methods.kl.weight` does under `methods`."""
     return key.startswith(f"{of}.")
 
 
 def mixes_corrections(rows: list[Json]) -> bool:
-    """Whether some of these runs have a correction that others were stored without."""
+    """Return whether some of these runs have a correction that others were stored without."""
     applied = {name for row in rows for name in row["corrections"] or ()}
     return any(
         applied & {*(corrections_for(row[CONFIG]) or ())} - {*(row["corrections"] or ())}
@@ -170,6 +170,7 @@ def mixes_corrections(rows: list[Json]) -> bool:
 
 
 def _varies(key: str, rows: list[Json]) -> bool:
+    """Return whether a key differs among these rows in a way that says something new."""
     if count_distinct(rows, key) == 1:
         return False
     if key in RESOLVED:
@@ -210,6 +211,7 @@ class MeanAndSd(NamedTuple):
     whole: bool  # whether it counts steps
 
     def for_programs(self) -> float:
+        """Return the mean as a number, for CSV and JSON."""
         return round(self.mean) if self.whole else self.mean
 
     def for_people(self) -> float | str:
@@ -220,14 +222,14 @@ class MeanAndSd(NamedTuple):
 
 
 def setting_keys(rows: list[Json]) -> list[str]:
-    """What tells these runs' settings apart. Learners are pooled over their parents' seeds."""
+    """List the keys that describe these settings. Learners' parents are not told apart."""
     game = [key for key, usual in GAME.items() if any(row[key] != usual for row in rows)]
     role = ["learner"] if any(row["learner"] for row in rows) else []
     return list(dict.fromkeys(["recipe", *game, *SIZES, *role, *varying_keys(rows)]))
 
 
 def keys_to_show(rows: list[Json]) -> list[str]:
-    """`setting_keys` for people. Of a user's own objects, i_att and i_val would say nothing."""
+    """List `setting_keys` for people, without i_att and i_val if the objects are a user's."""
     keys = setting_keys(rows)
     if not all(row["game.data"] or row["game.task"] != BUILT_IN for row in rows):
         return keys
@@ -236,7 +238,7 @@ def keys_to_show(rows: list[Json]) -> list[str]:
 
 
 def further_measures(rows: list[Json]) -> list[str]:
-    """What only some runs measure: validation accuracy, more metrics, a user's own."""
+    """List what only some runs measure, such as validation accuracy and a user's metrics."""
     further = [
         c for c in all_columns(rows) if c not in DEFAULT_ROW and not is_key(c) and "." not in c
     ]
@@ -244,7 +246,7 @@ def further_measures(rows: list[Json]) -> list[str]:
 
 
 def usual_measures(rows: list[Json]) -> list[str]:
-    """The few that are shown unasked, of those that these runs have."""
+    """List the results that are shown by default, as far as these runs have them."""
     known = all_columns(rows)
     further = [c for c in known if c.endswith("_acc") and c not in (*DEFAULT_ROW, "val_acc")]
     own = [column for column in known if column.startswith(EXTRA)]
@@ -253,7 +255,7 @@ def usual_measures(rows: list[Json]) -> list[str]:
 
 
 def bounds_of(column: str) -> tuple[float, float]:
-    """The least and the most that a column can hold, where that is known."""
+    """Return the least and the most that a column can hold, where that is known."""
     if metric := metric_of(column):
         return metric.range
     if column.startswith(EXTRA) or is_key(column):
@@ -268,7 +270,7 @@ def is_number(value: object) -> bool:
 
 
 def having(rows: Sequence[Json], column: str) -> list[Json]:
-    """The rows with a finite number in this column."""
+    """Return the rows with a finite number in this column."""
     return [row for row in rows if isinstance(x := row.get(column), (int, float)) and isfinite(x)]
 
 
@@ -277,13 +279,13 @@ def numbers(rows: Sequence[Json], column: str) -> list[float]:
 
 
 def pairs(rows: Sequence[Json], x: str, y: str) -> tuple[list[float], list[float]]:
-    """The values of two columns, in the rows that have both."""
+    """Return the values of two columns, in the rows that have both."""
     both = having(having(rows, x), y)
     return [row[x] for row in both], [row[y] for row in both]
 
 
 def means_by_setting(rows: list[Json], keys: Sequence[str]) -> list[Json]:
-    """One row per setting, with a `MeanAndSd` over its converged runs and one over all finished."""
+    """Make a row for each setting, with means over its converged runs and over all finished."""
     learners, summary = "learner" in keys, []
     columns = ["test_acc", *HEADLINE, *further_measures(rows), *["learning_speed"] * learners]
     for setting, runs in group_by(normalised(rows), keys):
@@ -300,7 +302,7 @@ def means_by_setting(rows: list[Json], keys: Sequence[str]) -> list[Json]:
 
 
 def summarise(rows: list[Json], keys: Sequence[str]) -> list[Json]:
-    """One row per setting, with means over all its finished runs, converged or not."""
+    """Make a row for each setting, with means over all its finished runs, converged or not."""
     columns = ["steps", "train_acc", *usual_measures(rows)]
     return [
         {key: line[key] for key in [*keys, "runs", "converged"]}
@@ -310,6 +312,7 @@ def summarise(rows: list[Json], keys: Sequence[str]) -> list[Json]:
 
 
 def count_states(rows: list[Json], keys: Sequence[str]) -> list[Json]:
+    """Make a row for each setting, which counts its runs in each state."""
     counted = []
     for setting, runs in group_by(normalised(rows), keys):
         states = Counter(run["status"] for run in runs)

@@ -1,4 +1,4 @@
-"""Estimates with 95% intervals that hold at a few seeds, and two-sided p-values.
+"""Compute estimates with 95% intervals that hold at a few seeds, and two-sided p-values.
 
 docs/reference/statistics.md gives the methods and their coverage.
 """
@@ -23,7 +23,7 @@ ALPHA = 0.05
 Z = float(stats.norm.isf(ALPHA / 2))
 UNBOUNDED = (-inf, inf)
 _PERMUTATIONS = 9999
-_EXACT_UP_TO = 512  # different parts of the values, which counting all their orders goes through
+_EXACT_UP_TO = 512  # distinct subsets of the ranks, each of which an exact test visits
 _PERMUTED_UP_TO = 100  # samples. With more, and few ties, Spearman's t is as good
 _GROUPS_PERMUTED_UP_TO = 20  # the mean of more correlations is as good as normal
 
@@ -43,12 +43,12 @@ def t_critical(df: float) -> float:
 
 
 def sd(values: Values) -> float:
-    """Exactly 0 for equal values, whose mean may be off by a rounding error."""
+    """Return the standard deviation, which for equal values is exactly 0, despite rounding."""
     return float(np.std(sorted(values), ddof=1)) if min(values) < max(values) else 0.0
 
 
 def mean(values: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
-    """The mean, with Student's interval, cut off at the bounds of what a value can be."""
+    """Return the mean, with Student's interval, cut off at the bounds of what a value can be."""
     n = len(values)
     if n < 2:
         return Estimate(n, fmean(values) if n else None)
@@ -58,13 +58,13 @@ def mean(values: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
 
 
 def _held_by(values: Values, bounds: Bounds) -> Bounds:
-    """A user's column may be named like one of ours, and not keep to its bounds."""
+    """Return the bounds if the values keep to them. A user's column may only be named like ours."""
     least, most = map(float, bounds)
     return (least, most) if least - 1e-9 <= min(values) <= max(values) <= most + 1e-9 else UNBOUNDED
 
 
 def difference(first: Values, second: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
-    """The difference of the means, with Welch's interval and test."""
+    """Return the difference of the means, with Welch's interval and test."""
     n, m = len(first), len(second)
     if not n or not m:
         return Estimate(n + m)
@@ -83,13 +83,13 @@ def difference(first: Values, second: Values, bounds: Bounds = UNBOUNDED) -> Est
 
 
 def _possible_gaps(low: float, high: float, values: Values, bounds: Bounds) -> Bounds:
-    """The interval of a difference, cut off at the largest that the bounds allow."""
+    """Return the interval of a difference, cut off at the largest that the bounds allow."""
     least, most = _held_by(values, bounds)
     return max(low, least - most), min(high, most - least)
 
 
 def hedges_g(first: Values, second: Values) -> float | None:
-    """The difference in pooled standard deviations, less the bias of small samples."""
+    """Return the difference in pooled standard deviations, less the bias of small samples."""
     if min(len(first), len(second)) < 2:
         return None
     df = len(first) + len(second) - 2
@@ -98,7 +98,7 @@ def hedges_g(first: Values, second: Values) -> float | None:
 
 
 def share(outcomes: Values) -> Estimate:
-    """The share of outcomes that are true, with Clopper and Pearson's exact interval."""
+    """Return the share of outcomes that are true, with Clopper and Pearson's exact interval."""
     if not outcomes:
         return Estimate(0)
     n, k = len(outcomes), int(sum(outcomes))
@@ -112,7 +112,7 @@ def _clopper_pearson(k: int, n: int) -> tuple[float, float]:
 
 
 def share_difference(first: Values, second: Values) -> Estimate:
-    """The difference of two shares, with Newcombe's (1998) interval and Fisher's exact test."""
+    """Return two shares' difference, with Newcombe's (1998) interval and Fisher's exact test."""
     a, b = share(first), share(second)
     if a.value is None or b.value is None or not a.interval or not b.interval:
         return Estimate(a.n + b.n)
@@ -124,7 +124,7 @@ def share_difference(first: Values, second: Values) -> Estimate:
 
 
 def rank_test(first: Values, second: Values) -> Estimate:
-    """Mann and Whitney's test, with the rank-biserial correlation: 1 if `first` is always more."""
+    """Do Mann and Whitney's test. The rank-biserial estimate is 1 if `first` is always more."""
     n, m = len(first), len(second)
     ranks = _centred_ranks([*first, *second])
     p = spearman([1] * n + [0] * m, ranks).p
@@ -144,7 +144,7 @@ class Effect(NamedTuple):
 def two_way_anova(
     cells: Sequence[Sequence[Values]], bounds: Bounds = UNBOUNDED, *, by_ranks: bool = False
 ) -> list[Effect]:
-    """The effects of rows, of columns and of their interaction, or none if the data are too few.
+    """Test the effects of rows, of columns and of their interaction, if there are enough data.
 
     This is the ANOVA-type statistic of Brunner, Dette and Munk (1997). Each cell has its own
     variance, and counts the same whatever its size.
@@ -184,7 +184,7 @@ def two_way_anova(
 
 
 def spearman(x: Values, y: Values) -> Estimate:
-    """Spearman's ρ, with p from the orders of `y`, or for many values from Student's t."""
+    """Return Spearman's ρ, with p from permutations, or for many values from Student's t."""
     n = len(x)
     if n < 3 or len(set(x)) < 2 or len(set(y)) < 2:
         return Estimate(n)
@@ -200,7 +200,7 @@ def spearman(x: Values, y: Values) -> Estimate:
 
 
 def _around_correlation(rho: float, n: int) -> tuple[float, float]:
-    """Bonett and Wright's (2000), widened by half the step between possible values of ρ.
+    """Return Bonett and Wright's (2000) interval, widened by half the step between values of ρ.
 
     Without that, a few runs that happen to be in order would give the interval [1, 1].
     """
@@ -216,7 +216,7 @@ def _around_correlation(rho: float, n: int) -> tuple[float, float]:
 
 
 def spearman_within(groups: Sequence[tuple[Values, Values]]) -> Estimate:
-    """The mean correlation within groups, tested by permuting inside each."""
+    """Return the mean correlation within groups, tested by permuting inside each."""
     usable = [(x, y) for x, y in groups if len(x) >= 3 and len(set(x)) > 1 and len(set(y)) > 1]
     if len(usable) < 2:
         return spearman(*usable[0]) if usable else Estimate(sum(len(x) for x, _ in groups))
@@ -241,7 +241,7 @@ def spearman_within(groups: Sequence[tuple[Values, Values]]) -> Estimate:
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's correction for testing all of these at once."""
+    """Apply Holm's correction for making all of these tests at once."""
     tested = sorted((p, i) for i, p in enumerate(p_values) if p is not None)
     corrected: list[float | None] = [None] * len(p_values)
     highest = 0.0
@@ -251,7 +251,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 def _centred_ranks(values: Values) -> list[int]:
-    """Doubled, so that those of ties are whole too, and no correlation is a rounding error."""
+    """Return twice the ranks, centred on 0. Ties are then whole too, so nothing is rounded."""
     return [int(2 * rank) - len(values) - 1 for rank in stats.rankdata(values)]
 
 
@@ -266,7 +266,7 @@ def _shuffled_products(a: Sequence[int], b: Sequence[int], random: np.random.Gen
 
 @lru_cache(maxsize=256)
 def _null_distribution(a: Ranks, b: Ranks) -> tuple[Any, Any]:
-    """The dot products of `a` with `b` in a random order, and the chance of each."""
+    """Return the dot products of `a` with `b` in a random order, and the chance of each."""
     parts = {ranks: prod(count + 1 for count in Counter(ranks).values()) for ranks in (a, b)}
     a, b = sorted((a, b), key=parts.__getitem__, reverse=True)
     if parts[b] > _EXACT_UP_TO or len(a) > _PERMUTED_UP_TO:

@@ -1,1 +1,1 @@
-"""`compare`: conditions side by side, with tests, tables and figures."""
+"""Set conditions side by side, with tests, tables and figures, as `compare` does."""

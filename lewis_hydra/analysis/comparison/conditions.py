@@ -1,4 +1,4 @@
-"""Runs grouped into conditions, with one sample for each seed, and each condition's means."""
+"""Group runs into conditions, with one sample for each seed, and take each condition's means."""
 
 import re
 from collections import Counter
@@ -14,10 +14,12 @@ from lewis_hydra.analysis.comparison.runs import (
     Differences,
     counted_once,
     differences,
+    has_effect,
     is_label,
     is_version,
 )
 from lewis_hydra.analysis.rows import (
+    BUILT_IN,
     DEFAULT_ROW,
     NO_CLASSES,
     RESULTS,
@@ -31,9 +33,10 @@ from lewis_hydra.analysis.settings import (
     by_setting,
     count_distinct,
     differing_keys,
+    follows,
     group_by,
     having,
-    is_argument,
+    is_keyword,
     is_number,
     normalised,
     numbers,
@@ -74,7 +77,7 @@ class Condition(NamedTuple):
 
 
 def by_sample(runs: list[Json]) -> list[list[Json]]:
-    """Runs of one seed, or learners of one language, are not independent, and make one sample."""
+    """Group runs into samples. Those of one seed, or of one parent, are not independent."""
     known = [key for key in _REPLICATES if all(run[key] is not None for run in runs)]
     unit = next((key for key in known if len({run[key] for run in runs}) > 1), "seed")
     return [own for _, own in group_by(runs, [unit])]
@@ -85,14 +88,15 @@ class Comparison:
     """Conditions side by side on some metrics, or those metrics against another."""
 
     rows: list[Json]  # finished or not, and each counted once
-    keys: dict[str, str]  # that make the conditions: the name that the user typed, and its column
+    keys: dict[str, str]  # those that make the conditions: their columns, by the names typed
     metrics: dict[str, str]
     against: dict[str, str] = field(default_factory=dict)  # the metric on the x axis, if any
     converged_only: bool = False
     baseline: str | None = None
     pool: bool = False  # whether the user accepts conditions that mix other keys unequally
     repeats: Counter[str] = field(default_factory=Counter)  # runs left out, by reason
-    settings: Sequence[str] = ()  # in an ablation, their names in order
+    # In an ablation: each setting's name in order, with its full name, and the control's keys.
+    settings: dict[str, str] = field(default_factory=dict)
     control: Json | None = None
 
     @property
@@ -100,18 +104,22 @@ class Comparison:
         return self.against | self.metrics
 
     def levels(self, key: str) -> list[Any]:
+        """List the values that a key takes, in the order in which they are shown."""
         return sorted({condition.values[key] for condition in self.conditions}, key=self._place)
 
     def name_of(self, value: object) -> str:
-        """A key's value for people: as it is typed, or as much as tells it from the others."""
-        return self._short_names.get(as_typed(value), as_typed(value))
+        """Name a key's value for people: as it is typed, or by what tells it from the others."""
+        return self._names.get(as_typed(value), as_typed(value))
 
     @cached_property
-    def _short_names(self) -> dict[str, str]:
-        return dict(item for key in self.keys for item in short_names(self.levels(key)).items())
+    def _names(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for key in self.keys:
+            names |= self.settings if key == "setting" else short_names(self.levels(key))
+        return names
 
     def _place(self, value: object) -> tuple[int, Any]:
-        first = self.settings or [NO_CLASSES]  # what the others are measured from
+        first = list(self.settings) or [NO_CLASSES]  # what the others are measured from
         return (-1, first.index(value)) if value in first else by_value(value)
 
     @cached_property
@@ -125,6 +133,7 @@ class Comparison:
         return sorted(conditions, key=lambda c: list(map(self._place, c.values.values())))
 
     def samples_of(self, runs: list[Json]) -> list[Json]:
+        """Make a row for each sample among these runs, with its mean of each metric."""
         samples = []
         for own in by_sample(runs):
             sample: Json = {CONVERGED: not any(run["converged"] is False for run in own)}
@@ -161,7 +170,7 @@ class Comparison:
 
     @cached_property
     def groups(self) -> list[Json]:
-        """A row per metric and condition."""
+        """The table `groups`, which has a row for each metric and condition."""
         rows = []
         for metric, column in self.measured.items():
             for condition in self.conditions:
@@ -180,6 +189,7 @@ class Comparison:
 
     @cached_property
     def differences(self) -> Differences:
+        """The keys, beside those compared, in which the runs differ."""
         if self.against:  # each setting is taken by itself, but must not be there in two versions
             keys = [key for key in self.keys.values() if not is_version(key)]
             pooled = differences([runs for _, runs in group_by(self.runs, keys)], keys).pooled
@@ -187,14 +197,11 @@ class Comparison:
         found = differences([c.runs for c in self.conditions if c.runs], self.keys.values())
         if self.control is None:
             return found
-        named = (*self.control, "parent")
-        return found._replace(
-            confounded=[k for k in differing_keys(self.runs, ()) if k not in named]
-        )
+        return found._replace(confounded=_changing_along(list(self.control), self.runs))
 
     @cached_property
     def obstacle(self) -> str | None:
-        """Why these conditions must not be tested against each other."""
+        """The reason, if any, why these conditions must not be tested against each other."""
         pooled, _, unequal, _ = self.differences
         if "corrections" in pooled:
             return (
@@ -218,7 +225,7 @@ class Comparison:
 
     @cached_property
     def mixing(self) -> list[str]:
-        """What the conditions mix. A figure travels without its table, so it says this too."""
+        """The warnings about other keys that the conditions mix. Figures carry them too."""
         pooled, confounded, unequal, _ = self.differences
         alone = [key for key in confounded if key not in unequal and not self.settings]
         said = [
@@ -261,10 +268,12 @@ def compare_runs(
     finished, columns = _finished(rows), all_columns(rows)
     if not finished:
         raise UserError(f"there is nothing to compare: {plural(len(rows), 'run')}, none finished")
-    keys, against = _keys_and_metric(by or _keys_unasked(rows), columns, finished)
+    keys, against = _keys_and_metric(by or _default_keys(rows), columns, finished)
     if against and (len(against) > 1 or pool or baseline is not None):
         name = next(iter(against))
-        raise UserError(f"--by {name}, a metric, takes no other, no --baseline and no --pool")
+        raise UserError(
+            f"--by {name} is a metric, so it takes no other, no --baseline and no --pool"
+        )
     usual = [column for column in usual_measures(finished) if column not in against.values()]
     chosen = {name: find_column(name, columns) for name in metrics or usual or ["train_acc"]}
 
@@ -287,7 +296,7 @@ def compare_runs(
         raise UserError(f"of {plural(len(finished), 'finished run')}, none converged")
     if baseline is not None:
         levels = comparison.levels(first := next(iter(keys)))
-        if not any(map(one_of([baseline]), levels)):
+        if not any(map(one_of([comparison.baseline]), levels)):
             listed = ", ".join(map(as_typed, levels))
             raise UserError(f"the baseline must be a value of {first} ({listed}), not {baseline!r}")
     return comparison
@@ -300,7 +309,7 @@ def _finished(rows: list[Json]) -> list[Json]:
 def _keys_and_metric(
     by: Sequence[str], columns: list[str], runs: list[Json]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The columns of what `by` names: those that make conditions, and those that runs measured."""
+    """Sort what `by` names into keys, which make conditions, and metrics, which runs measured."""
     named = {name: find_column(name, columns) for name in by}
     if len(named) > 2 or len(set(named.values())) < len(named):
         raise UserError(f"compare by one key or by two different ones, not by {', '.join(named)}")
@@ -312,20 +321,20 @@ def _keys_and_metric(
 
 
 def _kept_apart(rows: list[Json]) -> list[str]:
-    """Continued runs, and learners' parents, make conditions only if nothing else varies."""
+    """Let continued runs, and learners' parents, make conditions only if nothing else varies."""
     return [] if swept_keys(counted_once(rows)[0]) else ["setting", "parent"]
 
 
 def keys_to_compare(rows: list[Json]) -> list[str]:
-    """The keys that vary, or `setting` where they make no grid and the settings are few."""
+    """List the keys that vary, or `setting` if they make no grid and the settings are few."""
     rows, _ = counted_once(_finished(rows), _kept_apart(_finished(rows)))
     keys = swept_keys(rows)
-    # Only one class has its argument, so along these two it would never meet the others.
-    no_grid = len(keys) > 2 or any(is_argument(a, b) for a, b in permutations(keys, 2))
+    # A class and its keyword make no grid, since the other classes lack that keyword.
+    no_grid = len(keys) > 2 or any(is_keyword(a, b) for a, b in permutations(keys, 2))
     return ["setting"] if no_grid and len(by_setting(rows)) <= _ABLATION_UP_TO else keys
 
 
-def _keys_unasked(rows: list[Json]) -> list[str]:
+def _default_keys(rows: list[Json]) -> list[str]:
     if not (keys := keys_to_compare(rows)):
         raise UserError("these runs all have the same setting: --by setting gives its means")
     if len(keys) > 2:
@@ -336,7 +345,7 @@ def _keys_unasked(rows: list[Json]) -> list[str]:
 
 
 def _is_measured(column: str, runs: list[Json]) -> bool:
-    """Whether a column holds a number that a run measured, and not one that it was given."""
+    """Return whether a column holds a number that a run measured, and not one that it was given."""
     if is_key(column) or not all(is_number(r.get(column)) or r.get(column) is None for r in runs):
         return False
     if column in RESULTS or metric_of(column) or _MEASURED.fullmatch(column):
@@ -359,9 +368,11 @@ def _fill_in(rows: list[Json], converged_only: bool) -> None:
 
 
 def _as_ablation(comparison: Comparison) -> Comparison:
-    """With a control, and each other setting named by how it differs from that.
+    """Choose a control, and name each other setting by how it differs from that.
 
-    The control is the setting nearest to all the others, or among equals, to the defaults.
+    The control is the setting nearest to all the others, or among equals, to the defaults. A
+    setting's name has the fewest keys that tell the settings apart. Its full name, which people
+    see, adds the keys that change along with those.
     """
     keys, examples = swept_keys(comparison.rows), one_per_setting(comparison.rows)
 
@@ -369,9 +380,9 @@ def _as_ablation(comparison: Comparison) -> Comparison:
         return {key: row.get(key) for key in keys if row.get(key) != base.get(key)}
 
     def distance(row: Json, base: Json) -> int:
-        """Another class is one change, whatever arguments come with it."""
+        """Count the changes. Another class is one change, whatever keywords come with it."""
         changed = changes(row, base)
-        return sum(not any(is_argument(key, other) for other in changed) for key in changed)
+        return sum(not any(is_keyword(key, other) for other in changed) for key in changed)
 
     def remoteness(row: Json) -> tuple[object, ...]:
         to_others = sum(distance(other, row) for other in examples)
@@ -382,19 +393,42 @@ def _as_ablation(comparison: Comparison) -> Comparison:
         return len(changed), list(map(keys.index, changed)), by_value(list(changed.values()))
 
     control = min(examples, key=remoteness)
-    endings = [key.rpartition(".")[2] for key in keys]
-    clear = {end for end in endings if endings.count(end) == 1} - {"name"}
-    short = {key: end if end in clear else key for key, end in zip(keys, endings, strict=True)}
-    names = {
-        row["setting"]: assignments({short[k]: v for k, v in changes(row, control).items()})
-        for row in sorted(examples, key=place)
-    }
-    names[control["setting"]] = CONTROL
-    against_control = comparison.baseline is None and next(iter(comparison.keys)) == "setting"
+    along = _changing_along(keys, comparison.rows)
+    names, full_names = {}, {}
+    for row in sorted(examples, key=place):
+        changed = changes(row, control)
+        also = {k: row.get(k) for k in along if row.get(k) != control.get(k) and has_effect(k, row)}
+        name = names[row["setting"]] = CONTROL if row is control else _named_by(changed, keys)
+        full_names[name] = _named_by(changed | also, [*keys, *along]) if also else name
+    baseline = comparison.baseline
+    if next(iter(comparison.keys)) == "setting":
+        by_full_name = {full: name for name, full in full_names.items()}
+        baseline = CONTROL if baseline is None else by_full_name.get(baseline, baseline)
     return replace(
         comparison,
         rows=[row | {"setting": names[row["setting"]]} for row in comparison.rows],
-        baseline=CONTROL if against_control else comparison.baseline,
-        settings=list(names.values()),
+        baseline=baseline,
+        settings=full_names,
         control={key: control.get(key) for key in keys},
     )
+
+
+def _named_by(changes: Json, keys: Sequence[str]) -> str:
+    """Name a setting by its changes. A key loses its group, unless another ends alike."""
+    endings = Counter(key.rpartition(".")[2] for key in keys)
+    named = {}
+    for key, value in changes.items():
+        ending = key.rpartition(".")[2]
+        named[ending if endings[ending] == 1 and ending != "name" else key] = value
+    return assignments(named)
+
+
+def _changing_along(keys: Sequence[str], rows: list[Json]) -> list[str]:
+    """List the further keys in which settings differ, but not a class that `keys` already imply."""
+
+    def is_implied(key: str) -> bool:
+        if any(is_keyword(named, key) for named in keys):
+            return len({row.get(key) for row in rows} - {None, BUILT_IN}) == 1
+        return any(is_keyword(key, named) and follows(key, [named], rows) for named in keys)
+
+    return [k for k in differing_keys(rows, ()) if k not in (*keys, "parent") and not is_implied(k)]

@@ -1,4 +1,4 @@
-"""A comparison's figures: final values, curves over training, and one metric against another.
+"""Draw a comparison: final values, curves over training, and one metric against another.
 
 In each of them, a colour stands for the same value of the last key.
 """
@@ -37,7 +37,7 @@ _BAR: Json = {"alpha": 0.25, "linewidth": 8, "solid_capstyle": "butt", "zorder":
 
 
 def curves_of(comparison: Comparison, folders: Mapping[str, RunFolder]) -> list[Json]:
-    """A row per metric, condition and step. A run that has stopped keeps its last value."""
+    """Make a row for each metric, condition and step. A stopped run keeps its last value."""
     rows = []
     for condition in () if comparison.against else comparison.conditions:
         histories = {run["run_id"]: history_of(run, folders) for run in condition.runs}
@@ -69,7 +69,7 @@ def _curve(condition: Condition, histories: dict[str, list[Json]], column: str) 
 
 
 def _stage_starts(histories: list[list[Json]]) -> dict[int, str | None]:
-    """The stages' names, by the step after which each begins in the median run."""
+    """Return the stages' names, by the step after which each begins in the median run."""
     starts: dict[tuple[int, str | None], list[int]] = {}
     for history in histories:
         names = [
@@ -84,14 +84,14 @@ def _stage_starts(histories: list[list[Json]]) -> dict[int, str | None]:
 
 @dataclass(frozen=True)
 class Figures:
-    """Draws a comparison with the user's words, and at their size."""
+    """Draws a comparison's figures, with the user's labels and at their size."""
 
     comparison: Comparison
     labels: Mapping[str, str] = field(default_factory=dict)  # for keys, metrics and values
     size: tuple[float, float] | None = None  # in inches
 
     def all(self, curves: list[Json]) -> dict[str, StyledFigure]:
-        """METRIC for final values, METRIC-curves over training, and `panels` with every metric."""
+        """Draw METRIC for final values, METRIC-curves over training, and `panels` with them all."""
         metrics = list(self.comparison.metrics)
         shown = {metric: [metric] for metric in metrics}
         shown |= {"panels": metrics} if 1 < len(metrics) <= _MAX_PANELS else {}
@@ -104,7 +104,7 @@ class Figures:
         return drawn
 
     def final_values(self, metrics: Sequence[str]) -> StyledFigure:
-        """A panel for each metric."""
+        """Draw the runs' final values, in a panel for each metric."""
         comparison = self.comparison
         figure, grid = new_figure("", len(metrics), size=self.size)
         for axes, metric in zip(grid, metrics, strict=True):
@@ -114,10 +114,10 @@ class Figures:
         key = self._word(list(comparison.keys)[-1]) if entries else None
         if not all(sample[CONVERGED] for c in comparison.conditions for sample in c.samples):
             entries["not converged"] = Line2D([], [], color="0.4", marker="o", mfc="none", ls="")
-        return self._finished(figure, entries, key)
+        return self._with_notes(figure, entries, key)
 
     def draw_final(self, axes: Axes, metric: str) -> None:
-        """The first key is on the x axis, and each value of a second is a series."""
+        """Draw one metric, with the first key on the x axis and a series for each of a second."""
         comparison, (key, *others) = self.comparison, self.comparison.keys
         column, levels = comparison.metrics[metric], comparison.levels(key)
         places, to_scale = self._place(axes, levels)
@@ -156,7 +156,10 @@ class Figures:
         return line
 
     def _place(self, axes: Axes, levels: list[Any]) -> tuple[dict[Any, float], bool]:
-        """Each value's place on the x axis, and whether that is to scale, as it is if legible."""
+        """Give each value its place on the x axis, and say whether those are to scale.
+
+        They are if the values are numbers, unless that would crowd their labels.
+        """
         places, many = list(map(float, range(len(levels)))), len(levels) > _LABELLED_UP_TO
         if to_scale := len(levels) > 2 and all(map(is_number, levels)):
             scales = [levels, list(map(log, levels))] if levels[0] > 0 else [levels]
@@ -174,7 +177,7 @@ class Figures:
         return dict(zip(levels, places, strict=True)), to_scale
 
     def _draw_scatter(self, axes: Axes, metric: str) -> None:
-        """With a least-squares line through each setting, where there are few."""
+        """Draw one metric against another, with a line fitted to each setting if they are few."""
         comparison, column = self.comparison, self.comparison.metrics[metric]
         ((name, against),) = comparison.against.items()
         for condition in comparison.conditions:
@@ -187,7 +190,7 @@ class Figures:
         self._name_axes(axes, name, metric)
 
     def over_training(self, metrics: Sequence[str], curves: list[Json]) -> StyledFigure | None:
-        """A panel for each logged metric, and with two keys for each value of the first."""
+        """Draw a panel for each logged metric, and with two keys for each value of the first."""
         comparison = self.comparison
         panels = group_by(
             [row for row in curves if row["metric"] in metrics],
@@ -229,7 +232,7 @@ class Figures:
                 if not axes.get_subplotspec().is_first_row():  # type: ignore[union-attr]
                     axes.set_title("")
         self._share_scales(grid, [panel["metric"] for panel, _ in panels])
-        return self._finished(figure, self._entries(marked=False), self._word(key))
+        return self._with_notes(figure, self._entries(marked=False), self._word(key))
 
     def _share_scales(self, grid: Sequence[Axes], metrics: Sequence[str]) -> None:
         columns = {axes: self.comparison.metrics[m] for axes, m in zip(grid, metrics, strict=True)}
@@ -247,9 +250,10 @@ class Figures:
             margin = 0.04 * (min(high, most) - max(low, least))
             axes.set_ylim(max(low, least - margin), min(high, most + margin))
 
-    def _finished(
+    def _with_notes(
         self, figure: StyledFigure, entries: dict[str, Line2D], key: str | None
     ) -> StyledFigure:
+        """Add the warnings and the legend, and give the figure its size."""
         figure.set_title(" ".join(self.comparison.mixing))
         figure.set_legend(entries, key)
         if self.size:
@@ -289,14 +293,14 @@ class Figures:
         }
 
     def _word(self, value: object) -> str:
-        """A key's name or value, or the user's label for it."""
+        """Return the user's label for a key or a value, or else its name."""
         short = f"{value:.4g}" if isinstance(value, float) else self.comparison.name_of(value)
-        short = short if len(short) <= 40 else f"{short[:18]}…{short[-21:]}"
+        short = short if len(short) <= 50 else f"{short[:23]}…{short[-26:]}"
         return printable(self.labels.get(as_typed(value), short))
 
 
 def _draw_samples(axes: Axes, samples: list[Json], x: str, y: str, look: Json) -> None:
-    """A mark for each seed, hollow if it did not converge."""
+    """Draw a mark for each seed, which is hollow if it did not converge."""
     size: Json = {"ms": 1.8, "alpha": 0.3} if len(samples) > 40 else {"ms": 3, "alpha": 0.7}
     fills: dict[bool, Json] = {True: {"mew": 0}, False: {"mew": 0.6, "mfc": "none"}}
     for converged, fill in fills.items():
@@ -306,7 +310,7 @@ def _draw_samples(axes: Axes, samples: list[Json], x: str, y: str, look: Json) -
 
 
 def _draw_stages(axes: Axes, lines: Mapping[Any, list[Json]]) -> None:
-    """A dotted line where a stage begins, grey if it does so in every curve."""
+    """Draw a dotted line where a stage begins, which is grey if it does so in every curve."""
     starts: dict[tuple[int, str], list[Any]] = {}
     for colour, rows in lines.items():
         for before, row in pairwise(rows):

@@ -1,4 +1,4 @@
-"""A comparison as the user gets it: printed, as DataFrames and figures, or saved in a folder."""
+"""Hand a comparison to the user: printed, as DataFrames and figures, or saved in a folder."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -98,7 +98,7 @@ class ComparisonResult:
         return curves_of(self._comparison, self._store.folders() if self._store else {})
 
     def _table(self, name: str) -> tuple[list[Json], list[str]]:
-        """Its rows and columns, for programs."""
+        """Return the rows and the columns of `groups`, `tests` or `curves`."""
         comparison = self._comparison
         if name == "curves":
             columns = ["metric", *comparison.keys, "step", "n", "mean", "low", "high", "stage"]
@@ -119,7 +119,7 @@ def _stem(name: str) -> str:
 
 
 def _earlier_figures(folder: Path) -> list[Path]:
-    """The files that the comparison whose `compare.json` is there can have drawn."""
+    """Return the files that the comparison whose `compare.json` is there can have drawn."""
     groups = (read_json(folder / "compare.json") or {}).get("groups")
     rows = [row for row in groups if isinstance(row, dict)] if isinstance(groups, list) else []
     stems = {_stem(str(name)) for row in rows for name in (row.get("metric"), "panels")}
@@ -127,7 +127,7 @@ def _earlier_figures(folder: Path) -> list[Path]:
 
 
 def _labels(comparison: Comparison, typed: Iterable[str]) -> dict[str, str]:
-    """Each of `typed` is NAME=TEXT, where a setting's name may itself hold an equals sign."""
+    """Parse each `--label NAME=TEXT`. A setting's name may itself hold an equals sign."""
     columns = comparison.keys | comparison.measured | {"step": "step"}
     levels = [level for key in comparison.keys for level in comparison.levels(key)]
     labels: dict[str, str] = {}

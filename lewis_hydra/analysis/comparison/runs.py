@@ -1,4 +1,4 @@
-"""Which runs a comparison counts, and what else sets its conditions apart."""
+"""Decide which runs a comparison counts, and find what else sets its conditions apart."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -22,7 +22,7 @@ from lewis_hydra.analysis.settings import (
     differing_keys,
     follows,
     group_by,
-    is_argument,
+    is_keyword,
     mixes_corrections,
     normalised,
     one_per_setting,
@@ -38,22 +38,22 @@ _NO_EFFECT = "_no_effect"  # a row's keys that change nothing in its run
 
 
 def is_version(key: str) -> bool:
-    """Whether a key tells apart runs of one config that different code has trained."""
+    """Return whether a key tells apart runs of one config that different code has trained."""
     return key == "corrections" or key.endswith("._source_")
 
 
 def repeats_runs(key: str) -> bool:
-    """Whether a seed gives much the same run at each value of this key."""
+    """Return whether a seed gives much the same run at each value of this key."""
     return key in _STOPPING or is_version(key)
 
 
 def is_label(column: str) -> bool:
-    """Whether the user added this column to a DataFrame."""
+    """Return whether the user added this column to a DataFrame."""
     return column not in DEFAULT_ROW and not is_key(column)
 
 
 def counted_once(rows: list[Json], by: Collection[str] = ()) -> tuple[list[Json], Counter[str]]:
-    """The rows without repeats of a run, and how many were left out for which reason.
+    """Return the rows without repeats of a run, and how many were left out for which reason.
 
     Of runs that differ only in keys without effect, one counts, and of runs that differ only in
     when they stop, the longest. What `by` names keeps runs apart. A `setting` of the result is
@@ -72,7 +72,7 @@ def counted_once(rows: list[Json], by: Collection[str] = ()) -> tuple[list[Json]
     stopping = [key for key in _STOPPING if key not in by and "setting" not in by]
 
     def effective(row: Json, ignored: Collection[str]) -> tuple[object, ...]:
-        """A run's values of the keys that vary, and None for those that make no difference."""
+        """Return a run's values of the keys that vary, with None for those without effect."""
         blank = row[_NO_EFFECT].union(ignored)
         return tuple(None if key in blank else row.get(RESOLVED.get(key, key)) for key in keys)
 
@@ -100,7 +100,10 @@ def counted_once(rows: list[Json], by: Collection[str] = ()) -> tuple[list[Json]
 
 
 def _like_the_others(run: Json, family: list[Json], keys: list[str]) -> Json:
-    """With its family's values of the keys that made no difference to it."""
+    """Give a run its family's values of the keys that made no difference to it.
+
+    A family is the runs that differ only in their seed, in such keys, and in when they stop.
+    """
     idle = [key for key in keys if key in run[_NO_EFFECT]]
     usual = min(family, key=lambda row: by_value([row.get(key) for key in idle])) if idle else run
     run = run | {key: usual.get(key) for key in idle}
@@ -124,7 +127,10 @@ class Differences(NamedTuple):
 
 
 def differences(conditions: Sequence[list[Json]], by: Collection[str]) -> Differences:
-    """`conditions` has the runs of each, and `by` the columns that made them."""
+    """Find the other keys in which runs differ, within conditions and between them.
+
+    `conditions` has the runs of each, and `by` the columns that made them.
+    """
     runs = [run for condition in conditions for run in condition]
     pooled, confounded = [], []
     for key in (key for key in differing_keys(runs, ()) if key not in (*by, "parent")):
@@ -149,19 +155,20 @@ def differences(conditions: Sequence[list[Json]], by: Collection[str]) -> Differ
 
 
 def _mixes(column: str, conditions: Sequence[list[Json]]) -> set[frozenset[object]]:
-    """The different proportions in which conditions hold a column's values, where it matters."""
-    counts = [Counter(r.get(column) for r in runs if _has_effect(column, r)) for runs in conditions]
+    """Return the proportions in which conditions hold a column's values, where it matters."""
+    counts = [Counter(r.get(column) for r in runs if has_effect(column, r)) for runs in conditions]
     return {frozenset((v, Fraction(n, c.total())) for v, n in c.items()) for c in counts if c}
 
 
 def _defines(key: str, compared: str, runs: list[Json], *, pooled: bool) -> bool:
-    """A key that the compared column is made from, or is a part of, is not another cause."""
+    """Return whether a key belongs to the compared column, and so is not another cause."""
     if is_label(compared):
         return not pooled or follows(compared, [key], runs)
-    return not pooled and (is_argument(key, compared) or is_argument(compared, key))
+    return not pooled and (is_keyword(key, compared) or is_keyword(compared, key))
 
 
-def _has_effect(column: str, row: Json) -> bool:
+def has_effect(column: str, row: Json) -> bool:
+    """Return whether a column's value matters to a run. The row is from `counted_once`."""
     if column in DERIVED:
         return row[column] is not None
     owner = class_key_of(column)

@@ -1,4 +1,4 @@
-"""The tests of a comparison: effects of two keys, pairs of conditions, and correlations."""
+"""Test a comparison: the effects of two keys, pairs of conditions, and correlations."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -18,13 +18,16 @@ _COLUMNS = ("key", "test", "a", "b", "n", "estimate", "low", "high", "effect_siz
 
 
 def columns_of_tests(comparison: Comparison) -> list[str]:
-    """With two keys, a pair's row holds the value of the one that it does not vary."""
+    """List the columns of `tests`. With two keys, a pair's row has the one that it holds fixed."""
     two_keys = len(comparison.keys) == 2 and not comparison.against
     return ["metric", *(comparison.keys if two_keys else ()), *_COLUMNS, "F", "df1", "df2"]
 
 
 def tests_of(comparison: Comparison) -> list[Json]:
-    """Effects come first. Holm's correction covers them as one family, and the rest as another."""
+    """Make a row for each test, with the main effects and interactions first.
+
+    Holm's correction covers those as one family, and the other tests as another.
+    """
     if comparison.obstacle:
         return []
     rows, empty = [], dict.fromkeys(columns_of_tests(comparison))
@@ -46,13 +49,13 @@ def _row(key: str, test: str, found: Estimate, **more: object) -> Json:
 
 
 def _ranked(samples: list[Json], column: str) -> list[float]:
-    """For a test by ranks, in which a run that did not converge took the longest."""
+    """List the values for a test by ranks, in which an unconverged run took the longest."""
     own = having(samples, column)
     return [inf if column == CENSORED and not row[CONVERGED] else row[column] for row in own]
 
 
 def _effects(comparison: Comparison, column: str) -> Iterator[Json]:
-    """Main effects and interaction need every combination of values, and independent runs."""
+    """Test main effects and interaction, given independent runs of every combination of values."""
     if len(comparison.keys) != 2 or any(map(repeats_runs, comparison.keys.values())):
         return
     first, second = comparison.keys
@@ -69,7 +72,7 @@ def _effects(comparison: Comparison, column: str) -> Iterator[Json]:
 
 
 def _pairs(comparison: Comparison, column: str) -> Iterator[Json]:
-    """The tests along each key, at each value of the other."""
+    """Test along each key, at each value of the other."""
     for key in comparison.keys:
         lines: dict[tuple[tuple[str, object], ...], list[Condition]] = {}
         for condition in (c for c in comparison.conditions if numbers(c.samples, column)):
@@ -82,6 +85,7 @@ def _pairs(comparison: Comparison, column: str) -> Iterator[Json]:
 def _along(
     comparison: Comparison, key: str, conditions: Sequence[Condition], column: str
 ) -> Iterator[Json]:
+    """Test the trend along one key, and the differences between its values."""
     samples = {condition.values[key]: condition.samples for condition in conditions}
     if len(ordered := list(filter(is_number, samples))) >= 3:
         points = [(level, y) for level in ordered for y in _ranked(samples[level], column)]
@@ -110,7 +114,7 @@ def _along(
 
 
 def _correlations(comparison: Comparison, column: str) -> Iterator[Json]:
-    """Within settings, and then over all runs, where differences between settings may decide."""
+    """Correlate two metrics within settings, and then over all runs."""
     ((name, x),) = comparison.against.items()
     settings = [
         having(having(comparison.samples_of(runs), x), column)

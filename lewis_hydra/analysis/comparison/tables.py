@@ -1,4 +1,4 @@
-"""A comparison in words and tables, for people and for programs."""
+"""Write a comparison as captioned tables for people, or as CSV and JSON for programs."""
 
 import json
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def interval_text(interval: Sequence[float] | None) -> str | None:
 
 
 def _alike(*numbers: float) -> list[str]:
-    """To the precision that suits the largest."""
+    """Format numbers to the precision that suits the largest."""
     largest = max(map(abs, numbers))
     if largest < 0.001:
         return [show(float(number)) for number in numbers]
@@ -44,7 +44,7 @@ def _alike(*numbers: float) -> list[str]:
 
 
 def tables_of(comparison: Comparison, tests: list[Json], *, pairs: bool = True) -> list[Table]:
-    """The tables for people. Where there are main effects, the pairs come only on request."""
+    """Make the tables for people. Beside main effects, the pairs come only on request."""
     means, effects = _means(comparison), [test for test in tests if test["test"] in EFFECTS]
     if comparison.against:
         return [_correlations(tests), means]
@@ -55,7 +55,7 @@ def tables_of(comparison: Comparison, tests: list[Json], *, pairs: bool = True) 
 
 
 def _means(comparison: Comparison) -> Table:
-    """A row per condition, and a column per metric."""
+    """Make the table of means, with a row for each condition and a column for each metric."""
     rows, discriminating = [], any(run["n_candidates"] for run in comparison.runs)
     for condition in comparison.conditions:
         n = len(condition.samples)
@@ -81,8 +81,6 @@ def _means(comparison: Comparison) -> Table:
     caption = f"Means over {counted} runs, with 95% intervals."
     if comparison.control:
         caption += f" The control has {assignments(comparison.control)}."
-        if along := comparison.differences.confounded:
-            caption += f" Some settings also change {', '.join(along)}."
     return Table("groups", caption, rows)
 
 
@@ -158,9 +156,12 @@ def as_format(comparison: Comparison, tests: list[Json], form: str, *, pairs: bo
     if form == "latex":
         return for_a_paper(tables, comparison)
     if not tests:
-        notes.append("There are no tests: they take two seeds a side, or three values of a key.")
+        notes.append(
+            "There are no tests: a difference needs two seeds in each condition, "
+            "and a trend needs three values of a key."
+        )
     elif len(comparison.keys) == 2 and not comparison.against and tests[0]["test"] not in EFFECTS:
-        notes.append("Main effects take two independent runs of every combination of values.")
+        notes.append("Main effects need two independent runs of every combination of values.")
     elif tests[0]["test"] in EFFECTS and tables[-1].name == "effects":
         notes.append("--pairs also tests the conditions against each other.")
     parts = []
@@ -182,6 +183,7 @@ def as_format(comparison: Comparison, tests: list[Json], form: str, *, pairs: bo
 
 
 def for_a_paper(tables: list[Table], comparison: Comparison) -> str:
+    """Write tables as LaTeX, each with its caption and the comparison's warnings."""
     return "\n".join(
         as_latex(rows, list(rows[0]), " ".join([caption, *comparison.warnings]))
         for _, caption, rows in tables
@@ -189,6 +191,7 @@ def for_a_paper(tables: list[Table], comparison: Comparison) -> str:
 
 
 def as_document(comparison: Comparison, tests: list[Json]) -> str:
+    """Write the whole comparison as JSON."""
     document = {
         "by": list(comparison.against or comparison.keys),
         "control": comparison.control,

@@ -1,1 +1,1 @@
-"""`report`: one HTML page on a set of runs, with its figures and tables."""
+"""Write `report`'s HTML page about a set of runs, with its figures and tables."""

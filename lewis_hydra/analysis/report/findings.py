@@ -1,4 +1,4 @@
-"""The ten findings of Chaabouni et al. (2020), tested on the user's runs.
+"""Test the ten findings of Chaabouni et al. (2020) on the user's runs.
 
 Each function yields an `Analysis` for every group of runs that can test its finding.
 """
@@ -54,8 +54,10 @@ _MARKS = "A mark per converged run."
 def _finding(
     number: int, title: str, paper: str, launch: str = "experiment=table3"
 ) -> Callable[[Analyse], Analyse]:
+    """Register a function as a section, with the paper's claim and a launch that can test it."""
+
     def register(analyse: Analyse) -> Analyse:
-        FINDINGS[f"finding{number:02}"] = Section(f"{number}. {title}", paper, launch, analyse)
+        FINDINGS[f"finding{number:02}"] = Section(f"{number}. {title}", analyse, paper, launch)
         return analyse
 
     return register
@@ -119,7 +121,7 @@ def against_generalization(study: Study) -> Iterator[Analysis]:
     "experiment=transmission",
 )
 def learning_speed(study: Study) -> Iterator[Analysis]:
-    """A learner's own metrics are those of the language that it was given."""
+    """Correlate a learner's speed with its metrics, which are those of its parent's language."""
     # Languages from differently trained Senders are kept apart too.
     origin = {row["run_id"]: group.name for group in run_groups(study.games) for row in group.rows}
     learners = [row | {"senders": origin.get(row["parent"])} for row in study.learners]
@@ -240,7 +242,7 @@ def agent_capacity(study: Study) -> Iterator[Analysis]:
                 for keys, runs in group_by(group.rows, (*SIZES, *axes))
             ]
             table = statistics_table(found, "Over converged runs, by (i_att, i_val, c_voc, c_len).")
-            agents = Table("agents", "By agent and cap.", lines)
+            agents = Table("agents", "By agent and step budget.", lines)
             yield Analysis(group, [chart], [table, agents], _derived(group))
 
 
@@ -373,7 +375,7 @@ def case_study(study: Study) -> Iterator[Analysis]:
 
 
 def _positions(folder: RunFolder | None) -> list[Table]:
-    """What each position of a stored language says, as `show` prints it."""
+    """Tabulate what each position of a stored language tells, as `show` does."""
     if folder is None:
         return []
     try:
@@ -385,13 +387,13 @@ def _positions(folder: RunFolder | None) -> list[Table]:
 
 
 def _derived(group: RunGroup) -> list[str]:
-    """A warning if values that nobody typed change along with the axes of an analysis."""
+    """Warn if values that the recipe derives change along with the axes of an analysis."""
     varying = [column for column in DERIVED if len({r[column] for r in group.rows} - {None}) > 1]
     return [f"These runs also differ in {', '.join(varying)}, by their recipe."] if varying else []
 
 
 def _with_capacity(rows: list[Json]) -> list[Json]:
-    """With log10 |C|, and log10 (|C| / |I|), which is exactly 0 where they are equal."""
+    """Add log10 |C| to each row, and log10 (|C| / |I|), which is exactly 0 if they are equal."""
     rows = [row | {_CAPACITY: log10(row["c_voc"] ** row["c_len"])} for row in rows]
     return [row | {_HEADROOM: round(row[_CAPACITY] - log10(row["n_inputs"]), 12)} for row in rows]
 

@@ -1,4 +1,4 @@
-"""The sections that open a report: the user's conditions, the paper's grid, and learning curves."""
+"""Make the sections that open a report: the user's conditions, the paper's grid, and curves."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -61,7 +61,7 @@ def _varied_sweeps(study: Study, rows: list[Json]) -> Iterator[RunGroup]:
 
 
 def _metrics(runs: list[Json]) -> list[str]:
-    """The usual metrics that leave something to compare."""
+    """Return the usual metrics that leave something to compare."""
     least = min(2, len(by_setting(runs))) or 1
     shared = [m for m in usual_measures(runs) if len(by_setting(having(runs, m))) >= least]
     return shared[:_METRICS_SHOWN] or (["train_acc"] if having(runs, "train_acc") else [])
@@ -76,6 +76,7 @@ def _refused(group: RunGroup, comparison: Comparison) -> Analysis:
 
 
 def _together(group: RunGroup, keys: list[str], metrics: list[str], study: Study) -> Analysis:
+    """Compare the runs by all these keys at once, as `compare` would."""
     by = [] if keys else ["recipe"]  # a single setting is one condition
     comparison = compare_runs(group.rows, by, metrics)
     if comparison.obstacle:
@@ -98,6 +99,7 @@ def _together(group: RunGroup, keys: list[str], metrics: list[str], study: Study
 
 
 def _key_by_key(group: RunGroup, keys: list[str], metrics: list[str]) -> Analysis:
+    """Compare the runs by one key at a time, averaging over the others."""
     each = {key: compare_runs(group.rows, [key], metrics) for key in keys[:_KEYS_SHOWN]}
     for comparison in each.values():
         if any(map(is_version, comparison.differences.pooled)):
@@ -117,7 +119,7 @@ def _key_by_key(group: RunGroup, keys: list[str], metrics: list[str]) -> Analysi
 
 
 def grid(study: Study) -> Iterator[Analysis]:
-    """The paper's Table 3, and a row for each setting."""
+    """Make the paper's Table 3 from these runs, and a table with a row for each setting."""
     for group in study.grids:
         settings = group_by(group.rows, SIZES)
         usual = mode(len(runs) for _, runs in settings)
@@ -138,7 +140,7 @@ def _line(setting: Json, runs: list[Json], usual: int) -> Json:
 
 
 def _pivot(lines: list[Json]) -> list[Json]:
-    """An input space and a vocabulary per row, a message length per column."""
+    """Arrange settings with a row for each input space and vocabulary, and a column per length."""
     lengths = sorted({line["c_len"] for line in lines})
     rows = []
     for keys, members in group_by(lines, ("i_att", "i_val", "c_voc")):
@@ -151,7 +153,7 @@ def _pivot(lines: list[Json]) -> list[Json]:
 
 
 def curves(study: Study) -> Iterator[Analysis]:
-    """Single runs' accuracies over training, from small input spaces to large ones."""
+    """Draw single runs' accuracies over training, from small input spaces to large ones."""
     for whole in study.grids:
         started = [row for row in whole.rows if row["steps"] and row["run_id"] in study.folders]
         shown = [runs[:_RUNS_PER_CURVE] for runs in _one_setting_per_space(started)]

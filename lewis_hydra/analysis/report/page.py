@@ -20,15 +20,15 @@ GROUPS_SHOWN = 4  # per section with figures, which take most of the time
 _OURS = re.compile(r"(figures|tables)/(compare|grid|curves|finding\d\d)-[a-z]+-[a-z0-9-]+\.\w{3}")
 
 
-SECTIONS = {  # by the name that begins their files'
-    "compare": Section("Your conditions", None, "experiment=quickstart", overview.conditions),
-    "grid": Section("The grid", None, "experiment=table3", overview.grid),
-    "curves": Section("Learning curves", None, "experiment=table3", overview.curves),
+SECTIONS = {  # by the word that begins their files' names
+    "compare": Section("Your conditions", overview.conditions),
+    "grid": Section("The grid", overview.grid),
+    "curves": Section("Learning curves", overview.curves),
 } | FINDINGS
 
 
 def analyse(study: Study) -> dict[str, list[Analysis]]:
-    """The analyses of each section that has data: those shown, and one more if there are more."""
+    """Analyse each section that has data, for one group more than is shown, if there is one."""
     with styled():
         found = {
             name: [*islice(s.analyse(study), GROUPS_SHOWN + 1)] for name, s in SECTIONS.items()
@@ -37,8 +37,9 @@ def analyse(study: Study) -> dict[str, list[Analysis]]:
 
 
 def write_report(study: Study, folder: Path) -> Path:
+    """Write the report into a folder, in place of an earlier one, and return its page."""
     analysed = analyse(study)
-    shown = {  # by section, and by the name that begins its files'
+    shown = {  # by section, and then by the start of its files' names
         name: {f"{name}-{ascii_lowercase[i]}": a for i, a in enumerate(analyses[:GROUPS_SHOWN])}
         for name, analyses in analysed.items()
     }

@@ -1,4 +1,4 @@
-"""What a report is made of: sections, and the kinds of table and chart that several share."""
+"""Define a report's sections, and build the kinds of table and chart that several share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ _GREY = COLOURS.index("#999999")
 
 
 class Chart(NamedTuple):
-    """A figure of the report. Its name ends those of its files."""
+    """A figure of the report. Its files' names end in its `name`."""
 
     name: str
     caption: str
@@ -54,13 +54,13 @@ class Section(NamedTuple):
     """A heading of the report, and the function that fills it."""
 
     title: str
-    paper: str | None  # what the paper found
-    launch: str  # the arguments of a launch that gives it data
     analyse: Analyse
+    paper: str | None = None  # what the paper found
+    launch: str | None = None  # the arguments of a launch that can test that
 
 
 def statistics_table(found: Statistics, caption: str, name: str = "statistics") -> Table:
-    """Our estimates beside the paper's."""
+    """Tabulate our estimates beside the paper's."""
     corrected = statistics.holm([ours.p for ours, _ in found.values()])
     rows = [
         {"statistic": label, "n": n, "ours": value, "95% CI": interval_text(interval)}
@@ -73,7 +73,7 @@ def statistics_table(found: Statistics, caption: str, name: str = "statistics") 
 
 
 def accuracy(runs: list[Json]) -> Estimate:
-    """The mean test accuracy of those that converged."""
+    """Estimate the mean test accuracy of the runs that converged."""
     return statistics.mean(numbers([run for run in runs if run["converged"]], "test_acc"), (0, 1))
 
 
@@ -83,7 +83,7 @@ def accuracy_row(keys: Json, runs: list[Json]) -> Json:
 
 
 def scatter(group: RunGroup, series: Series, panels: Sequence[tuple[str, str]]) -> StyledFigure:
-    """A panel for each pair of columns that some run has, and a colour for each series."""
+    """Draw a panel for each pair of columns that some run has, with a colour for each series."""
     filled = [(x, y) for x, y in panels if any(pairs(rows, x, y)[0] for rows in series.values())]
     figure, grid = new_figure(group.name, len(filled) or 1)
     for axes, (x, y) in zip(grid, filled, strict=False):
@@ -101,7 +101,7 @@ def accuracy_figure(
     label: str,
     paper: tuple[list[float], list[float]] = ([], []),
 ) -> StyledFigure:
-    """Test accuracy along a column of numbers or names: each series's runs, and their means."""
+    """Draw test accuracy along a column of numbers or names: each series's runs and means."""
     figure, (axes,) = new_figure(group.name)
     levels = list(dict.fromkeys(row[x] for row in group.rows))
     named = isinstance(levels[0], str)
@@ -135,7 +135,7 @@ def _draw_dots(axes: Axes, x: list[float], y: list[float], series: int, label: s
 def draw_means(
     axes: Axes, means: Mapping[float, Estimate], series: int, label: str, *, joined: bool = True
 ) -> None:
-    """Each at its place on the x axis, with its confidence interval."""
+    """Draw each mean at its place on the x axis, with its interval."""
     known = {x: mean.value for x, mean in means.items() if mean.value is not None}
     look = _look(series, label)
     axes.plot(list(known), list(known.values()), ls="-" if joined else "none", **look)

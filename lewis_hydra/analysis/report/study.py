@@ -1,4 +1,4 @@
-"""The runs that a report is about, in groups that may be pooled."""
+"""Sort the runs of a report into groups that may be pooled."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _FIXED = [c for c in KEYS if c in _NOT_THE_PAPERS or not c.startswith(("seed", *
 
 
 class Study:
-    """The selected runs. Those from CSV files have no histories, languages or sweeps."""
+    """The runs that a report is about. Those from CSV files have no histories or languages."""
 
     def __init__(self, rows: list[Json], store: Store | None = None) -> None:
         self.rows = normalised(rows)
@@ -43,7 +43,7 @@ class Study:
         ours, _ = counted_once(ours)
         self.learners = [row for row in ours if row["learner"]]
         self.games = [row for row in ours if not row["learner"]]  # these train both agents
-        self.full_games = [row for row in self.games if not row["game.sample"]]
+        self.full_games = [row for row in self.games if not row["game.sample"]]  # not sampled
 
     @cached_property
     def full_groups(self) -> list["RunGroup"]:
@@ -51,7 +51,7 @@ class Study:
 
     @cached_property
     def grids(self) -> list["RunGroup"]:
-        """The groups with several input spaces, which the paper's claims about its grid are of."""
+        """The groups with several input spaces, which can test the paper's claims on its grid."""
         return [g for g in self.full_groups if count_distinct(g.rows, "i_att", "i_val") > 1]
 
 
@@ -68,7 +68,10 @@ class RunGroup:
 
 
 def run_groups(rows: list[Json], axes: Sequence[str] = ()) -> list[RunGroup]:
-    """Largest first. The four sizes are always axes. A name says what sets its group apart."""
+    """Group the runs that differ only in their seed, the four sizes and `axes`.
+
+    The largest group comes first. Each is named by what sets it apart.
+    """
     found = []
     for _, of_recipe in group_by(rows, ["recipe"]):
         apart = [key for key in varying_keys(of_recipe, within=()) if key not in (*SIZES, *axes)]
@@ -90,4 +93,5 @@ def count_runs(rows: list[Json]) -> Json:
 
 
 def sizes_text(row: Json) -> str:
+    """Write a row's (i_att, i_val, c_voc, c_len), as the paper does."""
     return f"({', '.join(str(row[key]) for key in SIZES)})"

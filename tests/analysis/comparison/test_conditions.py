@@ -135,7 +135,14 @@ def test_an_ablation_names_each_setting_by_its_change_and_tests_it_against_the_c
     assert [group["setting"] for group in found["groups"]] == ["control", *names]
     assert [(test["a"], test["b"]) for test in found["tests"]] == [("control", n) for n in names]
     assert found["tests"][0]["estimate"] == pytest.approx(0.5) and found["warnings"] == []
-    assert "also change channel.laziness" in " ".join(command("compare", outputs).out.split())
+    assert found["confounded"] == ["channel.laziness"]
+    both = "length_cost=0.5, laziness=2"
+    shown = command("compare", outputs).out
+    assert f"{both} vs control" in shown and "hidden=20 vs control" in shown
+    for baseline in (both, "length_cost=0.5"):
+        assert f"control vs {both}" in command("compare", outputs, "--baseline", baseline).out
+    (axes,) = lewis_hydra.compare(outputs, metric="topsim").figures["topsim"].axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["control", both, *names[1:]]
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,22 @@ def test_a_method_is_compared_with_its_absence_and_by_its_arguments(outputs):
     assert (found["pooled"], found["confounded"]) == (["methods.kl.weight"], [])
 
 
+def test_a_weight_names_its_setting_and_the_class_does_too_if_there_are_several(outputs):
+    def with_class(name, weight):
+        method = {"_target_": f"mine.{name}", "_source_": "a" * 16, "weight": weight}
+        cells(outputs, {"methods": {"alike": method}}, only=["gru"])
+
+    cells(outputs, only=["gru"])
+    with_class("A", 1)
+    with_class("A", 2)
+    assert compare(outputs, "--by", "setting")["confounded"] == []
+    shown = command("compare", outputs, "--by", "setting").out
+    assert "weight=2 vs control" in shown and "mine.A" not in shown
+    with_class("B", 5)
+    shown = command("compare", outputs, "--by", "setting").out
+    assert "weight=2, alike=mine.A vs" in shown and "weight=5, alike=mine.B vs" in shown
+
+
 def test_several_methods_and_their_weights_are_each_tested_against_none(outputs):
     cells(outputs, only=["gru"])
     for name, keywords in [("ema", {}), *(("kl", {"weight": w}) for w in (0.1, 0.3, 1.0))]:
