@@ -1,4 +1,7 @@
-"""Rows of values as text, CSV, JSON, Markdown or LaTeX. Users' text stays text in all of them."""
+"""Format rows of values as text, CSV, JSON, Markdown, HTML or LaTeX.
+
+A user's text is escaped in each of them, so that it never acts as markup or as a formula.
+"""
 
 import csv
 import html
@@ -33,7 +36,7 @@ _LATEX = {
 
 
 class Table(NamedTuple):
-    """Rows with a caption. The name is that of its file."""
+    """Rows to be shown under a caption. The name is that of the table's file, if it is saved."""
 
     name: str
     caption: str
@@ -41,7 +44,7 @@ class Table(NamedTuple):
 
 
 def show(value: object) -> str:
-    """A value for people to read."""
+    """Format a value for people to read."""
     if value is None:
         return "-"
     if isinstance(value, bool):
@@ -55,7 +58,7 @@ def show(value: object) -> str:
 
 
 def as_typed(value: object) -> str:
-    """A key's value, whole, as on the command line."""
+    """Write a key's value in full, as it would be typed on the command line."""
     if isinstance(value, list):
         return f"[{','.join(map(as_typed, value))}]"
     if isinstance(value, dict):
@@ -64,11 +67,12 @@ def as_typed(value: object) -> str:
 
 
 def assignments(values: Mapping[str, object]) -> str:
+    """Write keys and their values as `a=1, b=2`."""
     return printable(", ".join(f"{key}={as_typed(value)}" for key, value in values.items()))
 
 
 def short_names(values: Sequence[object]) -> dict[str, str]:
-    """Shorter texts that still tell these values apart, by the text that each is typed as.
+    """Map each value, as it is typed, to a shorter text that still tells it from the others.
 
     A file goes without its digest, and a list of stages is named by what the others lack.
     """
@@ -81,7 +85,7 @@ def short_names(values: Sequence[object]) -> dict[str, str]:
 
 
 def _own_entries(staged: Mapping[str, Stages]) -> dict[str, str]:
-    """For each list of stages, the entries that not all have, if those tell the lists apart."""
+    """Name each list of stages by the entries that not all have, if those tell the lists apart."""
     entries = {
         text: [(n, key, as_typed(stage[key])) for n, stage in enumerate(stages) for key in stage]
         for text, stages in staged.items()
@@ -98,17 +102,17 @@ def plural(count: int, noun: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """A file name that is not UTF-8 reaches us with lone surrogates, which cannot be written."""
+    """Escape the lone surrogates of a file name that is not UTF-8, which cannot be written."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """Put a text on one line, and remove the control characters that a terminal would obey."""
     return _CONTROLS.sub(" ", encodable(text))
 
 
 def by_value(value: object) -> tuple[int, Any]:
-    """A key that sorts values of any kind: null, numbers, lists, then text."""
+    """Give a sort key for values of any kind: first null, then numbers, lists and text."""
     if isinstance(value, list | tuple):
         return 2, [by_value(item) for item in value]
     if isinstance(value, int | float):
@@ -119,6 +123,7 @@ def by_value(value: object) -> tuple[int, Any]:
 def _cells(
     rows: Rows, columns: Sequence[str], escape: Callable[[str], str] = str
 ) -> list[list[str]]:
+    """Turn the header and each row into escaped text."""
     # A config key's value is shown whole, or two settings could look like one.
     keys = {column for column in columns if re.fullmatch(r"[\w.]+\.\w+", column)}
 
@@ -140,7 +145,7 @@ def _numeric(rows: Rows, column: str) -> bool:
 def _tabulated(
     rows: Rows, columns: Sequence[str], style: str, escape: Callable[[str], str] = str
 ) -> str:
-    """Numbers are set flush right. Cells are already text, so `tabulate` only lays them out."""
+    """Lay out a table with `tabulate`, with the numbers flush right."""
     import tabulate  # here, since most commands that import this module print no table
 
     tabulate.MIN_PADDING = 0
@@ -150,7 +155,7 @@ def _tabulated(
 
 
 def _terminal_width() -> int:
-    """0 where the output goes to a file or a program."""
+    """Return the terminal's width, or 0 if the output goes to a file or a program."""
     return shutil.get_terminal_size((0, 0)).columns
 
 
@@ -160,7 +165,10 @@ def paragraph(text: str) -> str:
 
 
 def as_text(rows: Rows, columns: Sequence[str], labels: int = 1) -> str:
-    """Too wide for the terminal, it goes on in blocks, which repeat the first `labels` columns."""
+    """Lay out a table for the terminal.
+
+    One that is too wide goes on in further blocks, which repeat the first `labels` columns.
+    """
     blocks = [list(columns)]
     if width := _terminal_width():
         cells = zip(*_cells(rows, columns), strict=True)
@@ -182,7 +190,7 @@ def as_html(rows: Rows, columns: Sequence[str]) -> str:
 
 def as_csv(rows: Rows, columns: Sequence[str]) -> str:
     def inert(value: object) -> object:
-        """A spreadsheet would run text that starts like a formula."""
+        """Guard text that starts like a formula, which a spreadsheet would run."""
         if isinstance(value, list):
             return json.dumps(value)
         return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
@@ -231,7 +239,7 @@ FORMATS = {
 def with_constants_once(
     rows: Rows, columns: Sequence[str], keys: Sequence[str], form: str = "table"
 ) -> str:
-    """A table for people. The `keys` that vary come first, and the others are said once, below."""
+    """Lay out a table with the `keys` that vary first, and say the others once, below it."""
     shared = {k: rows[0].get(k) for k in keys if all(r.get(k) == rows[0].get(k) for r in rows)}
     varying = [key for key in keys if key not in shared]
     columns, note = [*varying, *(c for c in columns if c not in keys)], assignments(shared)

@@ -1,1 +1,1 @@
-"""The metrics of a language. `registry` lists them, and `scores` applies them."""
+"""Measure a language. `registry` lists the metrics, and `scores` applies them."""

@@ -1,4 +1,4 @@
-"""How symbols go with concepts: four metrics, and the dictionary that `show` prints.
+"""Measure how symbols go with concepts, and make the dictionary that `show` prints.
 
 A concept is one value of one attribute.
 """
@@ -18,7 +18,10 @@ _COLUMNS_AT_ONCE = 1024
 
 
 def context_independence(language: Language) -> float:
-    """Of a concept's equally common symbols the best counts, so their names do not matter."""
+    """Average p(symbol | concept) p(concept | symbol) over concepts and their commonest symbols.
+
+    Of equally common symbols the best counts, so that their numbering does not matter.
+    """
     together = _cooccurrences(language).tocoo()
     concept, symbol, n = together.row, together.col, together.data
     commonest = n == together.max(axis=1).toarray().ravel()[concept]
@@ -29,6 +32,7 @@ def context_independence(language: Language) -> float:
 
 
 def best_matching(language: Language) -> float:
+    """Match concepts and symbols one to one, and return the share that the best match explains."""
     weights = _cooccurrences(language)
     # The solver matches every concept: each gets a spare symbol, and every edge is raised by 1.
     weights.data += 1
@@ -38,6 +42,7 @@ def best_matching(language: Language) -> float:
 
 
 def conflict_count(language: Language) -> int:
+    """Count the symbols that break the best assignment of positions to attributes."""
     if (language.lengths != (attributes := language.inputs.shape[1])).any():
         raise UndefinedError("not every message has as many symbols as there are attributes")
     values = [_indicators(column[:, None]) for column in language.inputs.T]
@@ -48,9 +53,9 @@ def conflict_count(language: Language) -> int:
 
 
 def tree_reconstruction_error(language: Language) -> float:
-    """The mean squared distance of one-hot messages from the best sums of a vector per concept.
+    """Return how far one-hot messages are from the best sums of a vector for each concept.
 
-    This is the TRE of Andreas (2019) with sums and squared distance, whose optimum is exact.
+    This is the TRE of Andreas (2019) with sums and mean squared distance, whose optimum is exact.
     """
     if not language.lengths.any():
         raise UndefinedError("every message is empty")
@@ -67,19 +72,19 @@ def tree_reconstruction_error(language: Language) -> float:
 
 
 def _one_hot(codes: Codes) -> Any:
-    """[rows, the codes of each column in turn], sparse"""
+    """Encode each column one-hot, as a sparse [rows, the codes of each column in turn]."""
     return hstack([_indicators(column[:, None]) for column in codes.T], format="csr")
 
 
 def _cooccurrences(language: Language) -> Any:
-    """[concepts, symbols]: how often the symbol is said of inputs with the concept."""
+    """Count how often each symbol is said of inputs with each concept: [concepts, symbols]."""
     if not language.lengths.any():
         raise UndefinedError("every message is empty")
     return (_one_hot(language.inputs).T @ _indicators(language.messages)).tocsr()
 
 
 def _indicators(codes: Codes) -> Any:
-    """[rows, the codes that occur], sparse: how often the row has the code."""
+    """Count how often each row has each code, as a sparse [rows, the codes that occur]."""
     rows, positions = np.nonzero(codes != PAD)
     seen, columns = np.unique(codes[rows, positions], return_inverse=True)
     return csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(codes), len(seen)))
@@ -96,7 +101,7 @@ class Entry(NamedTuple):
 
 
 def dictionary(language: Language, size: int) -> list[Entry]:
-    """Each value's best symbol, for the values that have the best ones, in the values' order."""
+    """List the `size` values that go best with some symbol, each with that symbol."""
     n, width = language.messages.shape
     rows, positions = np.nonzero(language.messages != PAD)
     symbols = language.messages[rows, positions]
@@ -123,7 +128,7 @@ def dictionary(language: Language, size: int) -> list[Entry]:
 
 
 def association(language: Language, concept: Entry, form: Entry) -> float:
-    """The NPMI of one entry's value with another's symbol."""
+    """Return the NPMI of one entry's value with another's symbol."""
     meant = language.inputs[:, concept.attribute] == concept.value
     places = slice(None) if form.position is None else slice(form.position - 1, form.position)
     said = (language.messages[:, places] == form.symbol).any(axis=1)
@@ -132,6 +137,9 @@ def association(language: Language, concept: Entry, form: Entry) -> float:
 
 
 def npmi(together: Codes, first: Codes, second: Codes, n: int) -> Floats:
-    """Normalized pointwise mutual information, from counts of rows. What is in all gets 0."""
+    """Compute normalized pointwise mutual information from counts of rows.
+
+    A pair that is in all `n` rows gets 0.
+    """
     surprise = np.log(n / together)
     return np.asarray(np.log(n * together / (first * second)) / np.maximum(surprise, 1e-12))

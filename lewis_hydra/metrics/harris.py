@@ -1,4 +1,4 @@
-"""Harris segmentation: cut a message where what comes next grows harder to predict."""
+"""Segment messages as Harris did, by cutting where the next symbol grows harder to predict."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -14,20 +14,23 @@ Cuts = NDArray[np.bool_]  # [n, longest message]: is there a cut after this symb
 
 
 def cuts(language: Language, threshold: float) -> float:
+    """Return the mean number of cuts in a message."""
     return float(boundaries(language.messages, threshold).sum() / len(language))
 
 
 def inventory(language: Language, threshold: float) -> int:
+    """Count the different segments."""
     segments = segmented(language.messages, boundaries(language.messages, threshold))
     return int(segments.max(initial=PAD)) + 1
 
 
 def segment_topsim(language: Language, threshold: float, **pairs: Any) -> float:
+    """Return topsim with each segment as one symbol."""
     return _topsim(language, boundaries(language.messages, threshold), **pairs)
 
 
 def random_topsim(language: Language, threshold: float, seed: int, **pairs: Any) -> float:
-    """The control: each message keeps its number of cuts, at gaps drawn at random."""
+    """Return the control for `segment_topsim`, with as many cuts at random places."""
     found = boundaries(language.messages, threshold)
     gaps = np.arange(found.shape[1]) < language.lengths[:, None] - 1
     lots = np.full(found.shape, np.inf)
@@ -37,7 +40,10 @@ def random_topsim(language: Language, threshold: float, seed: int, **pairs: Any)
 
 
 def boundaries(messages: Codes, threshold: float) -> Cuts:
-    """Grows every substring of every message by a symbol a round, and compares its entropies."""
+    """Find where the entropy of the next symbol rises by more than `threshold`.
+
+    Every substring of every message grows by one symbol at a time, while it still recurs.
+    """
     grid = np.pad(messages, ((0, 0), (0, 1)), constant_values=PAD)
     text, vocabulary = grid.ravel(), int(grid.max()) + 1
     cut = np.zeros(len(text), dtype=bool)
@@ -58,7 +64,7 @@ def boundaries(messages: Codes, threshold: float) -> Cuts:
 
 
 def segmented(messages: Codes, cut: Cuts) -> Codes:
-    """The messages with each segment as one symbol."""
+    """Return the messages with each segment as one symbol."""
     said = messages != PAD
     ends = said & (cut | (np.arange(1, said.shape[1] + 1) == said.sum(axis=1, keepdims=True)))
     text, stops = messages[said].tobytes(), (np.flatnonzero(ends[said]) + 1) * messages.itemsize
@@ -68,6 +74,6 @@ def segmented(messages: Codes, cut: Cuts) -> Codes:
 
 
 def _topsim(language: Language, cut: Cuts, rows: int | None, **pairs: Any) -> float:
-    """On the rows that plain topsim takes, so that the two compare."""
+    """Take the segments' topsim on the same rows as plain topsim, so that the two compare."""
     rows = rows_compared(language, rows, pairs["input_distance"], pairs["message_distance"])
     return topsim(replace(language, messages=segmented(language.messages, cut)), rows, **pairs)

@@ -1,4 +1,4 @@
-"""The metrics that rest on entropy, in bits: posdis and bosdis, AMI, and that of the messages."""
+"""Compute the metrics that rest on entropy, in bits: posdis, bosdis, AMI and messages' entropy."""
 
 from typing import NamedTuple
 
@@ -17,10 +17,12 @@ class Information(NamedTuple):
 
 
 def posdis(language: Language) -> float:
+    """Measure how far each position of the message tells of just one attribute."""
     return _mean_gap(position_information(language), "no position's symbol varies")
 
 
 def bosdis(language: Language) -> float:
+    """Measure how far each symbol's count in the message tells of just one attribute."""
     rows, positions = np.nonzero(language.messages != PAD)
     _, symbols = np.unique(language.messages[rows, positions], return_inverse=True)
     n = max(1, len(language))
@@ -30,7 +32,10 @@ def bosdis(language: Language) -> float:
 
 
 def position_information(language: Language) -> Information:
-    """Where a message has ended, its absence counts as one more symbol."""
+    """Measure what each position tells of each attribute.
+
+    Where a message has ended, its absence counts as one more symbol.
+    """
     rows, positions = np.nonzero(language.messages != PAD)
     return _information(language.inputs, positions, rows, language.messages[rows, positions])
 
@@ -48,6 +53,10 @@ def entropy(counts: Codes) -> float:
 
 
 def _mean_gap(information: Information, if_constant: str) -> float:
+    """Average, over variables, the gap between the two attributes that each tells most about.
+
+    Each gap is divided by its variable's entropy. A constant variable is left out.
+    """
     varying = information.entropy > 1e-10
     if not varying.any():
         raise UndefinedError(if_constant)
@@ -59,9 +68,10 @@ def _mean_gap(information: Information, if_constant: str) -> float:
 
 
 def _information(inputs: Codes, variable: Codes, row: Codes, value: Codes) -> Information:
-    """For sparse variables: entry i says that `variable[i]` has `value[i]` in `row[i]`.
+    """Measure what each of many sparse variables tells of each attribute.
 
-    In its other rows a variable is absent. A large vocabulary so costs no more than a small one.
+    Entry i says that `variable[i]` has `value[i]` in `row[i]`. In its other rows a variable is
+    absent, so a large vocabulary costs no more than a small one.
     """
     (n, attributes), variables = inputs.shape, int(variable.max(initial=-1)) + 1
     if variables == 0:
@@ -69,7 +79,7 @@ def _information(inputs: Codes, variable: Codes, row: Codes, value: Codes) -> In
     values = int(value.max()) + 1
 
     def joint_entropy(attribute: Codes) -> Floats:
-        """H(variable, attribute): start from all rows absent, then move the entries out."""
+        """Compute H(variable, attribute): start with all rows absent, and move the entries out."""
         totals = np.bincount(attribute)
         size, pair = len(totals), variable * len(totals) + attribute[row]
         pairs, present = np.unique(pair, return_counts=True)
@@ -91,7 +101,7 @@ def _xlogx(counts: Codes) -> Floats:
 
 
 def ami(language: Language) -> list[float | None]:
-    """Adjusted mutual information (Vinh et al., 2010) of whole messages with each attribute."""
+    """Return the messages' adjusted mutual information with each attribute (Vinh et al., 2010)."""
     messages = row_numbers(language.messages)
     scores = [_adjusted(messages, column) for column in language.inputs.T]
     if all(score is None for score in scores):
@@ -109,9 +119,10 @@ def _adjusted(x: Codes, y: Codes) -> float | None:
 
 
 def _expected_information(xs: Codes, ys: Codes) -> float:
-    """Over all pairings, classes of sizes a and b share a hypergeometric number k of rows.
+    """Return the mean mutual information over all pairings of classes of these sizes.
 
-    Classes of one size contribute alike, and there are few sizes however many classes there are.
+    Classes of sizes a and b share a hypergeometric number k of rows. Classes of one size contribute
+    alike, and there are few sizes however many classes there are.
     """
     from scipy.stats import hypergeom  # slow to import, and every run needs this module
 

@@ -1,4 +1,4 @@
-"""A language as two integer arrays."""
+"""Hold a language as two integer arrays, its inputs and its messages."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Language:
 
     inputs: Codes  # [n, attributes], values from 0
     messages: Codes  # [n, longest message], symbols from 0, then PAD
-    features: NDArray[np.floating[Any]] | None = None  # [n, features] what Sender saw instead
+    features: NDArray[np.floating[Any]] | None = None  # [n, features] if Sender saw these
     weights: NDArray[np.floating[Any]] | None = None  # [n] how frequent each input is
 
     def __len__(self) -> int:
@@ -49,14 +49,14 @@ class Language:
 
 
 def padded(symbols: Codes | list[int], lengths: Codes) -> Codes:
-    """Rows of these lengths, from their symbols laid end to end."""
+    """Make rows of these lengths from their symbols laid end to end, and fill them up with PAD."""
     array = np.full((len(lengths), lengths.max(initial=0)), PAD, dtype=np.int64)
     array[np.arange(array.shape[1]) < lengths[:, None]] = symbols
     return array
 
 
 def row_numbers(array: Codes) -> Codes:
-    """Numbers from 0 that are equal where rows are. Several times quicker than `np.unique`."""
+    """Number the distinct rows from 0, several times more quickly than `np.unique` does."""
     order = np.lexsort(array.T[::-1]) if array.shape[1] else np.arange(len(array))
     numbers = np.zeros(len(array), dtype=np.int64)
     numbers[order[1:]] = np.diff(array[order], axis=0).any(axis=1).cumsum()

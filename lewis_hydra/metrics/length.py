@@ -1,4 +1,4 @@
-"""Message length, and Zipf's law of abbreviation: do frequent inputs get short messages?"""
+"""Measure message length, and test Zipf's law that frequent inputs get short messages."""
 
 from itertools import permutations
 
@@ -19,7 +19,7 @@ def weighted_length(language: Language) -> float:
 
 
 def abbreviation_p(language: Language, seed: int) -> float:
-    """The share of shuffles of lengths over inputs whose weighted mean is at most the real one."""
+    """Return the chance that shuffled lengths have a weighted mean as short as the real one."""
     lengths, weights = _frequencies(language)
     if np.ptp(weights) <= 1e-12 * weights.max():
         raise UndefinedError("all inputs are equally frequent")
@@ -35,7 +35,7 @@ def abbreviation_p(language: Language, seed: int) -> float:
 
 
 def _frequencies(language: Language) -> tuple[Codes, Floats]:
-    """Without weights, rows are a sample: one that repeats is that much more frequent."""
+    """Return each input's length and frequency. Without weights, its repeated rows count."""
     if language.weights is not None:
         return language.lengths, language.weights.astype(np.float64)
     if language.features is not None:

@@ -1,4 +1,4 @@
-"""The one table of built-in metrics. It imports no NumPy, so any command can ask it for names.
+"""List the built-in metrics. This imports no NumPy, so any command can ask it for names.
 
 To add a metric, write its function in a file under metrics/, give it a row in `_TABLE`, and define
 it for users in help/columns.toml.
@@ -90,7 +90,7 @@ _TOPSIMS = tuple(
 )
 REGISTRY = {metric.name: metric for metric in (*_TABLE, *_TOPSIMS)}
 
-EXTRA = "metric_"  # begins the column of a user's metric, or of a value that their game logs
+EXTRA = "metric_"  # begins the column of a user's metric, or of a probe's or a task's value
 HEADLINE = ("topsim", "posdis", "bosdis")  # the paper's three
 USUAL = (*HEADLINE, "message_entropy", "distinct_messages")  # always computed
 LENGTH = ("mean_length", "mean_length_weighted", "abbreviation_p")
@@ -102,7 +102,7 @@ _GROUPS = {
 
 
 def expand(chosen: str | Iterable[str] | None, key: str = "metrics.more") -> tuple[str, ...]:
-    """The metrics beyond the usual ones that names and groups stand for, in the table's order."""
+    """Turn names and groups into the metrics beyond the usual ones, in the table's order."""
     words = chosen.split(",") if isinstance(chosen, str) else [] if chosen is None else chosen
     if not isinstance(words, Iterable) or isinstance(words, dict):
         raise UserError(f"{key} takes a list of metrics' names, or all, not {chosen!r}")
@@ -118,10 +118,10 @@ def expand(chosen: str | Iterable[str] | None, key: str = "metrics.more") -> tup
 
 
 def metric_of(column: str) -> Metric | None:
-    """The metric behind a column of scores. `ami_a2` is `ami` for the second attribute."""
+    """Find the metric behind a column of scores. `ami_a2` is `ami` for the second attribute."""
     return REGISTRY.get(re.sub(r"_a\d+$", "", column))
 
 
 def scores_in(record: dict[str, Any]) -> dict[str, Any]:
-    """The built-in metrics' columns in a result or a row."""
+    """Return the built-in metrics' columns in a result or a row."""
     return {column: value for column, value in record.items() if metric_of(column)}

@@ -52,7 +52,7 @@ class MetricOptions:
 
 
 def measure(metric: Metric, language: Language, options: MetricOptions) -> Scores:
-    """Its column, and then one for each attribute if it has them. May raise UndefinedError."""
+    """Return one metric's column, and any for each attribute, or raise UndefinedError."""
     if metric.needs != "messages" and not language.inputs.shape[1]:
         if language.features is None:
             raise UndefinedError("the messages come without inputs")
@@ -74,7 +74,10 @@ def score(
     topsim_rows: int | None = None,
     **options: Any,
 ) -> Scores:
-    """The usual metrics and `more`. An undefined one is None, with its reason under `undefined`."""
+    """Compute the usual metrics and `more`.
+
+    One that is undefined is None, with its reason under `undefined`.
+    """
     chosen = MetricOptions(topsim_rows, **options)
     scores: Scores = {}
     undefined = {}
@@ -90,7 +93,7 @@ def score(
 
 
 def score_senders(languages: Sequence[Language], **options: Any) -> Scores:
-    """As `score`, with each metric's mean over the Senders for whom it is defined."""
+    """Score a population, with each metric's mean over the Senders for whom it is defined."""
     first, *others = each = [score(language, **options) for language in languages]
     if not others:
         return first
@@ -108,7 +111,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 def chance(
     language: Language, permutations: int, *, more: Iterable[str] = (), **options: Any
 ) -> dict[str, dict[str, float]]:
-    """Each metric with messages dealt to inputs at random, and a one-sided p-value."""
+    """Score messages that are dealt to the inputs at random, for each metric's mean and p-value."""
     chosen, baselines = MetricOptions(**options), {}
     for name in dict.fromkeys([*USUAL, *more]):
         metric, tested = REGISTRY[name], language
@@ -131,9 +134,10 @@ def chance(
 
 
 def agreement(languages: Sequence[Language]) -> float:
-    """1 less the edit distance of two Senders' messages for an input, over the longer's length.
+    """Measure how alike Senders speak, as the synchronization of Rita et al. (ICLR 2022).
 
-    The mean over inputs and pairs of Senders: the synchronization of Rita et al. (ICLR 2022).
+    Two messages agree by 1 less their edit distance over the longer's length. This is the mean over
+    inputs and pairs of Senders.
     """
     said = [[row[row != PAD].tolist() for row in language.messages] for language in languages]
     scorer = Levenshtein.normalized_similarity
@@ -145,7 +149,7 @@ def agreement(languages: Sequence[Language]) -> float:
 def agreement_by_distance(
     languages: Sequence[Language], links: Sequence[tuple[int, int]]
 ) -> dict[str, float]:
-    """`agreement_N` of the Senders that are N apart, given who plays with which Receiver.
+    """Return `agreement_N` of the Senders that are N apart, given which pairs play together.
 
     Senders that share a Receiver are 1 apart. Those with no path between them are `unlinked`.
     """

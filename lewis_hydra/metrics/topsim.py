@@ -1,8 +1,8 @@
-"""Topographic similarity: Spearman's correlation, ties averaged, of two distances over all pairs.
+"""Compute topographic similarity, which correlates distances of inputs and of messages.
 
-Where both distances are whole numbers, pairs are counted into a small joint table, block by
-block, and the correlation is computed from that table: exact, in bounded memory. Other distances
-must all be held and ranked, so fewer rows are compared.
+It is Spearman's correlation over all pairs of rows, with ties averaged. Where both distances are
+whole numbers, pairs are counted into a small joint table, block by block, which is exact and takes
+little memory. Other distances must all be held and ranked, so fewer rows are compared.
 """
 
 import numpy as np
@@ -24,6 +24,7 @@ def topsim(
     input_distance: str | None = None,
     message_distance: str = "edit",
 ) -> float:
+    """Return a language's topsim, on a seeded sample of its rows if it has too many."""
     if len(language) < 3:
         raise UndefinedError("fewer than three inputs")
     between = input_distance or usual_distance(language)
@@ -53,7 +54,7 @@ def rows_compared(
     input_distance: str | None = None,
     message_distance: str = "edit",
 ) -> int:
-    """How many rows topsim takes: all that it can afford. Long messages cost more per pair."""
+    """Return how many rows topsim can afford to compare. Long messages cost more for each pair."""
     limit = EXACT_UP_TO * _SHORT_MESSAGE // int(language.lengths.max(initial=_SHORT_MESSAGE))
     if not _countable(input_distance or usual_distance(language), message_distance):
         limit = min(limit, RANKED_UP_TO)
@@ -65,7 +66,7 @@ def _countable(input_distance: str, message_distance: str) -> bool:
 
 
 def _count_pairs(language: Language, distance: str) -> Codes:
-    """[attributes that differ, distance of the messages] -> number of unordered pairs"""
+    """Count the unordered pairs of rows by [attributes that differ, distance of the messages]."""
     (n, attributes), distances = language.inputs.shape, language.messages.shape[1] + 1
     words = _words(language)
     columns = np.ascontiguousarray(language.inputs.T, dtype=np.int32)
@@ -83,7 +84,7 @@ def _count_pairs(language: Language, distance: str) -> Codes:
 
 
 def _words(language: Language) -> list[str]:
-    """RapidFuzz is quickest on strings of small code points."""
+    """Write the messages as strings of small code points, on which RapidFuzz is quickest."""
     symbols, codes = np.unique(language.messages, return_inverse=True)
     pad = "\0" if len(symbols) and symbols[0] == PAD else ""
     return ["".join(map(chr, row)).rstrip(pad) for row in codes.reshape(len(language), -1).tolist()]
@@ -103,7 +104,7 @@ def _message_distances(language: Language, distance: str) -> Codes | Floats:
 
 
 def _input_distances(language: Language, distance: str) -> Floats:
-    """[n, n], in the order of the distances: only their ranks matter."""
+    """Return [n, n] numbers that rank as the distances do, which is all that matters here."""
     if distance == "hamming":
         return np.asarray(sum(column[:, None] != column for column in language.inputs.T))
     points = np.array(language.features, dtype=np.float64)
@@ -129,7 +130,7 @@ def _ranked(distances: Codes | Floats, what: str) -> Floats:
 
 
 def _ranks(counts: Codes, what: str) -> Floats:
-    """The mean rank of each distance, from how many pairs have it: centred on 0."""
+    """Return each distance's mean rank, centred on 0, from how many pairs have it."""
     if np.count_nonzero(counts) < 2:
         raise UndefinedError(f"all pairs of {what} are equally far apart")
     ranks = np.cumsum(counts) - counts / 2 - counts.sum() / 2

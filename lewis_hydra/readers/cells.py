@@ -1,4 +1,4 @@
-"""What a table's cells hold: single values, numbers, or lists of them.
+"""Read a table's cells as single values, numbers, or lists of them.
 
 Each column is read by one rule, which all of its cells decide together.
 """
@@ -27,18 +27,19 @@ _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,]+)""")
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(((?:'[^']*'|[^()'])*)\)")
 _SEPARATORS = {"space": None, "comma": ",", "dot": "."}
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-# Two numbers with only a comma between them may be one, with a decimal comma.
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+# Two numbers with only a comma between them may be one, with a decimal comma.
 _VECTOR = re.compile(rf"{_NUMBER}(?:(?:,?\s+{_NUMBER})+|(?:,{_NUMBER}){{2,}})")
 
 
 @lru_cache(maxsize=65_536)
 def canonical(text: str) -> str:
-    """Accents may be stored composed or not, and look the same."""
+    """Normalize a text's accents, which look the same whether or not they are stored composed."""
     return sys.intern(unicodedata.normalize("NFC", text))
 
 
 def scalar(value: object, where: str) -> str:
+    """Turn a cell into text, or refuse one that is no single value. `where` names its place."""
     if isinstance(value, str):
         return canonical(value)
     if isinstance(value, float) and value.is_integer():
@@ -52,7 +53,7 @@ def scalar(value: object, where: str) -> str:
 
 
 def scalars(cells: list[object], table: Table) -> list[str]:
-    """A column of single values. pandas writes 7 as 7.0 in a column that has gaps."""
+    """Read a column of single values as text. pandas writes 7 as 7.0 in a column with gaps."""
     texts = [
         canonical(c) if isinstance(c, str) else scalar(c, table.place(i))
         for i, c in enumerate(cells)
@@ -64,14 +65,14 @@ def scalars(cells: list[object], table: Table) -> list[str]:
 
 
 def folded(value: object) -> str:
-    """What is left of a value however it was typed: without case, width or a final full stop."""
+    """Reduce a value to what is left however it was typed: no case, width or final full stop."""
     text = unicodedata.normalize("NFKC", str(value)).casefold().strip()
     text = re.sub(r"^'(?=[=+\-@])", "", text)  # the guard against formulas that we write
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text).rstrip(".")
 
 
 def respelled(cells: list[Any], table: Table, options: ReadOptions) -> list[Any]:
-    """Each value as it is first spelt, so that `CIRCLE` is `circle`."""
+    """Spell each value as it is first spelt, so that `CIRCLE` is `circle`."""
     if options.keep_case or table.in_memory or not isinstance(cells[0], str):
         return cells
     first: dict[str, str] = {}
@@ -87,7 +88,7 @@ def two_spellings(one: str, other: str) -> str:
 
 
 def number_values(values: Any) -> tuple[Codes, list[str]]:
-    """An attribute's values numbered in sorted order, and each number's value as first spelt.
+    """Number an attribute's values in sorted order, and list each number's value as first spelt.
 
     In a list of text, letter case tells no values apart, 2 is 2.0, and 2 comes before 10.
     """
@@ -109,7 +110,7 @@ def looks_like_lists(cells: list[object]) -> bool:
 def split_column(
     cells: list[object], separator: str | None, table: Table
 ) -> tuple[list[list[str]], str]:
-    """Each cell's symbols, and how they were told apart."""
+    """Return each cell's symbols, and how they were told apart."""
     if looks_like_lists(cells) and (separator is None or isinstance(cells[0], list)):
         return [_items(cell, table.place(i)) for i, cell in enumerate(cells)], "lists"
     texts = []
@@ -135,6 +136,8 @@ def split_column(
 
 
 def _detect(texts: list[str], table: Table) -> str:
+    """Work out what separates the symbols of these messages, or refuse if it is ambiguous."""
+
     def first(pattern: str) -> int | None:
         search = re.compile(pattern).search
         return next((i for i, text in enumerate(texts) if search(text)), None)
@@ -177,7 +180,10 @@ def _items(cell: object, where: str) -> list[str]:
 
 
 def numbers(cells: list[Any]) -> Floats | None:
-    """The cells as an array, if all are finite numbers. pandas writes one-hot bits as words."""
+    """Convert cells to an array, or return None unless all are finite numbers.
+
+    True and False count too, since pandas writes one-hot bits so.
+    """
     try:
         array = np.array(cells, dtype=np.float64)
     except (ValueError, TypeError, OverflowError):
@@ -194,7 +200,7 @@ def _number(cell: object) -> float:
 
 
 def read_numbers(table: Table, columns: Attributes) -> Floats:
-    """[columns, rows], where all cells must be numbers."""
+    """Read cells that must all be numbers, as [columns, rows]."""
     read = []
     for name, cells in columns:
         if (array := numbers(cells)) is None or array.ndim != 1:
@@ -211,7 +217,7 @@ def read_numbers(table: Table, columns: Attributes) -> Floats:
 
 
 def _with_thousands(texts: list[str]) -> str | None:
-    """A number such as 1,234 among mostly its like, or 1.234 among only its like and whole ones."""
+    """Find a number such as 1,234 or 1.234 whose mark may separate thousands, given its column."""
     marked = [text for text in texts if "," in text or "." in text]
     alike = [text for text in marked if _THOUSANDS.fullmatch(text)]
     if alike and "," in alike[0]:
@@ -232,7 +238,7 @@ def holds_vectors(cells: list[Any]) -> bool:
 
 
 def unpack(table: Table, columns: list[int]) -> Attributes:
-    """The columns, with each that holds vectors as one column for each element."""
+    """Return the columns, with each that holds vectors split into a column for each element."""
     attributes: Attributes = []
     for column in columns:
         name, cells = table.header[column], table.filled(column, PICK_ROWS)
@@ -254,7 +260,7 @@ def unpack(table: Table, columns: list[int]) -> Attributes:
 
 
 def _vectors(table: Table, name: str, cells: list[Any], *, alone: bool) -> list[list[Any]] | None:
-    """Each cell's values, or None if a cell is one value."""
+    """Return each cell's values, or None if a cell is one value."""
     typed = isinstance(cells[0], list)
     numeric = typed and isinstance(next(iter(cells[0]), None), int | float)
     if numeric and getattr(numbers(cells), "ndim", 0) == 2:

@@ -1,4 +1,4 @@
-"""What each of a table's columns is, from its name and its values."""
+"""Work out what each of a table's columns is, from its name and its values."""
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
@@ -17,18 +17,19 @@ MESSAGE = re.compile(r"(message|msg|utterance|signal|word|sentence)s?")
 POSITION = re.compile(r"(m|msg|messages?|s|sym|symbols?|p|pos|position|tok|tokens?)(\d+)")
 ATTRIBUTE = re.compile(r"(a|att|attr|attributes?|inputs?|meanings?)\d+")
 INDEX = re.compile(r"|unnamed\d*|index|idx|id|row|rowid|no|nr|n")
-# These split a file into languages. Those of the second kind can be attributes too.
+# Names of columns that split a file into languages. Those of `_MAYBE` can be attributes too.
 _GROUP = r"split|set|epoch|step|seed|run|generation|lexicon|chain|participant|dyad"
 _MAYBE = r"gen|lang|language|subject|speaker|sender|agent|team|group|pair|condition|phase|round"
 GROUP = re.compile(rf"({_GROUP}|{_MAYBE}|session|block|model)(id|nr|no|number)?")
 POOLING = re.compile(rf"({_GROUP})(id|nr|no|number)?")
-OTHER = re.compile(
+BOOKKEEPING = re.compile(
     r"split|set|epoch|step|seed|run|generation|loss|reward|acc|accuracy|correct|notes?|comments?"
     r"|remarks?|date|time|timestamp|length|count|frequency|(receiver)?output|prediction|guess"
 )
 
 
 def names_a_message(cells: Sequence[object], named: Sequence[str] = ()) -> bool:
+    """Return whether one of these cells is the name of a message's column."""
     names = [plain(cell) for cell in cells[:2048] if isinstance(cell, str)]
     if named:
         return plain(named[0]) in names
@@ -47,12 +48,12 @@ class Roles:
 
 
 def is_bookkeeping(name: str) -> bool:
-    """Whether a column of this name says something about a row, and not about its object."""
-    return any(pattern.fullmatch(plain(name)) for pattern in (OTHER, INDEX, POOLING))
+    """Return whether a column of this name says something about a row, and not about its object."""
+    return any(pattern.fullmatch(plain(name)) for pattern in (BOOKKEEPING, INDEX, POOLING))
 
 
 def odd_row(columns: Iterable[list[Any]]) -> int | None:
-    """The row whose values no other has, among rows whose values all recur: a header or a total."""
+    """Find a row whose values no other has, while all others' recur: a header or a total."""
     alone = []
     for cells in columns:
         codes = np.array(numbered(map(folded, cells)))
@@ -63,14 +64,14 @@ def odd_row(columns: Iterable[list[Any]]) -> int | None:
 
 
 def stray_word(cells: list[Any]) -> str | None:
-    """A word in a column of numbers, such as `n/a` or `#DIV/0!`."""
+    """Find a word in a column of numbers, such as `n/a` or `#DIV/0!`."""
     values = set(map(folded, set(map(str, cells))))
     words = [value for value in values if numbers([value]) is None]
     return min(words) if 0 < 2 * len(words) < len(values) else None
 
 
 def as_a_runs_file(table: Table) -> Table:
-    """The table with the options that it implies, if a run on a user's objects wrote it."""
+    """Add the options that a table implies, if a run on a user's objects wrote it."""
     header = ",".join(table.header)
     if not re.fullmatch(r"(.*,)?object,(name,)?(frequency,)?message(_1)?", header):
         return table
@@ -90,7 +91,7 @@ def as_a_runs_file(table: Table) -> Table:
 
 
 def assign_roles(table: Table, options: ReadOptions, groups: list[int]) -> Roles:
-    """`groups` has the number of each row's language."""
+    """Decide which columns hold what. `groups` has the number of each row's language."""
     header = table.header
     none = options.attributes == ("none",) and "none" not in header
     named = [] if none else [table.find(name, "--attributes") for name in options.attributes]
@@ -113,7 +114,7 @@ def assign_roles(table: Table, options: ReadOptions, groups: list[int]) -> Roles
 
 
 def detect_message(header: list[str], taken: list[int]) -> list[int]:
-    """The one column that is named like a message, or those named like its positions."""
+    """Find the one column that is named like a message, or those named like its positions."""
     candidates: dict[str, list[tuple[int, int]]] = {}  # stem -> (position, column)
     for column, name in enumerate(map(plain, header)):
         if column in taken:
@@ -136,7 +137,10 @@ def detect_message(header: list[str], taken: list[int]) -> list[int]:
 def _detect_attributes(
     table: Table, free: list[int], groups: list[int], picked: set[int]
 ) -> list[int]:
-    """`picked` are the columns that may merely describe a whole language."""
+    """Choose the attributes among the `free` columns, or refuse if any is doubtful.
+
+    Those that are `picked` may merely describe a whole language.
+    """
     names, languages = [plain(name) for name in table.header], max(groups) + 1
     kinds = {i: len(set(zip(groups, map(str, table.columns[i]), strict=True))) for i in free}
     unique = {i for i in free if kinds[i] == len(groups)}
@@ -150,7 +154,7 @@ def _detect_attributes(
         if ATTRIBUTE.fullmatch(names[i]):
             return "appears twice" if [names[j] for j in kept].count(names[i]) > 1 else None
         pools = POOLING.fullmatch(names[i]) and kinds[i] > languages
-        if pools or OTHER.fullmatch(names[i]) or INDEX.fullmatch(names[i]) or numbered:
+        if pools or BOOKKEEPING.fullmatch(names[i]) or INDEX.fullmatch(names[i]) or numbered:
             return "does not look like an attribute"
         if i in vectors and (INPUT.fullmatch(names[i]) or isinstance(table.columns[i][0], str)):
             return "holds vectors, which may be the whole input"
@@ -173,12 +177,16 @@ def _detect_attributes(
 
 
 def numbered(items: Iterable[Hashable]) -> list[int]:
+    """Number the items from 0, in the order in which each first appears."""
     codes: dict[Hashable, int] = {}
     return [codes.setdefault(item, len(codes)) for item in items]
 
 
 def check_attributes(table: Table, attributes: list[int], groups: list[int]) -> None:
-    """Columns named like a participant, or that add nothing to a full grid of those before."""
+    """Doubt columns that may be bookkeeping, and cells or rows that do not fit the others.
+
+    Such a column is named like a participant, or adds nothing to a full grid of those before it.
+    """
     doubtful, cells, grid = [], groups, max(groups) + 1
     for column in (i for i in attributes if not ATTRIBUTE.fullmatch(plain(table.header[i]))):
         values = numbered(map(str, table.columns[column]))
@@ -201,7 +209,7 @@ def check_attributes(table: Table, attributes: list[int], groups: list[int]) -> 
 
 
 def check_pooling(table: Table, language: Language, ignored: list[int], groups: list[int]) -> None:
-    """An input has several messages, and a column that was left out may say whose they are."""
+    """Doubt a table in which an unused column may say whose an input's several messages are."""
     if not ignored or not language.inputs.shape[1]:
         return
     inputs = row_numbers(np.column_stack([groups, language.inputs]))

@@ -1,4 +1,4 @@
-"""A `Table` from a language in any format: text, xlsx, JSON, arrays, tensors or a DataFrame."""
+"""Make a `Table` of a language in any format: text, xlsx, JSON, arrays, tensors or DataFrame."""
 
 import io
 import json
@@ -42,7 +42,7 @@ _BY_POSITION = "give positions from 0, as in --message 0 --attributes 1"
 
 
 def from_file(path: Path, options: ReadOptions) -> Table:
-    """Binary formats are known by their content, whatever the file's name."""
+    """Read a language file. A binary format is known by its content, whatever the file's name."""
     data = read_bytes(path)
     members = zip_members(data)
     if data.startswith(_UNZIPPED_TORCH) or any(name.endswith("/data.pkl") for name in members):
@@ -101,12 +101,12 @@ def _from_table(data: bytes, text: str, options: ReadOptions) -> Table:
 
 
 def _is_printed_log(text: str) -> bool:
-    """EGG prints arrows between a trial's fields, or all messages on the line under a caption."""
+    """Recognize what EGG prints: arrows between fields, or all messages under a caption."""
     return bool(re.search(r"(?m)^MESSAGES\s+\[\[| -> (message: )?[\d,]+ -> ", text))
 
 
 def _from_json(text: str, options: ReadOptions) -> Table:
-    """A list of rows, an object of columns, a list of rows inside an object, or JSON Lines."""
+    """Read a list of rows, an object of columns, a list of rows in an object, or JSON Lines."""
     try:
         data = _parse_json(text, 0)
     except UserError as error:
@@ -135,7 +135,7 @@ def _from_json(text: str, options: ReadOptions) -> Table:
 
 
 def _key_of_rows(lists: dict[str, list[Any]], options: ReadOptions) -> str | None:
-    """Which of an object's lists holds the rows. None if they are its columns."""
+    """Find which of an object's lists holds the rows, or return None if they are its columns."""
     if options.sheet is not None:
         if options.sheet not in lists:
             raise UserError(f"--sheet: no list is called {options.sheet!r}, of {listed(lists)}")
@@ -158,7 +158,7 @@ def _from_json_lines(text: str, options: ReadOptions) -> Table:
 def _from_records(
     kind: str, unit: str, records: Iterable[tuple[int, Any]], options: ReadOptions
 ) -> Table:
-    """Objects with named fields, lists of fields, or a corpus: lists of symbols."""
+    """Read objects with named fields, lists of fields, or a corpus of lists of symbols."""
     rows = dict(islice(records, MAX_ROWS + 1))
     if not rows:
         raise UserError("there are no records")
@@ -191,11 +191,11 @@ def _parse_json(text: str, lines_before: int) -> Any:
     except json.JSONDecodeError as error:
         raise UserError(f"line {lines_before + error.lineno} is not JSON: {error.msg}") from None
     except (RecursionError, ValueError):
-        raise UserError("the JSON is nested too deeply, or holds an endless number") from None
+        raise UserError("the JSON is nested too deeply, or a number in it is too long") from None
 
 
 def _from_arrays(kind: str, arrays: Mapping[str, Any]) -> Table:
-    """An array for each column, with a row for each example. Lone numbers are left out."""
+    """Take each array as a column, with a row for each example. Lone numbers are left out."""
     columns = {name: _argmax(array) for name, array in arrays.items() if getattr(array, "ndim", 0)}
     for array in columns.values():
         check_limit(len(array), MAX_ROWS, "rows")
@@ -206,7 +206,7 @@ def _from_arrays(kind: str, arrays: Mapping[str, Any]) -> Table:
 
 
 def _from_messages(array: Any) -> Table:
-    """[inputs, length], or [speakers, inputs, length] with a language for each speaker."""
+    """Read [inputs, length], or [speakers, inputs, length] with a language for each speaker."""
     if _argmax(array).ndim != 3 or array.dtype.kind == "f":
         return _from_arrays("an array", {"message": array})
     speakers = np.arange(1, len(array) + 1).repeat(array.shape[1])
@@ -216,7 +216,7 @@ def _from_messages(array: Any) -> Table:
 
 
 def _argmax(array: Any, ndim: int = 3) -> Any:
-    """The likeliest symbols, if the array holds distributions over them, as Gumbel's does."""
+    """Take the likeliest symbols, if the array holds distributions over them, as Gumbel's does."""
     if array.ndim != ndim or array.dtype.kind not in "biuf" or not array.size or array.min() < 0:
         return array
     return array.argmax(axis=-1) if np.allclose(array.sum(axis=-1), 1, atol=0.02) else array
@@ -227,7 +227,7 @@ class _Interaction:
 
 
 def _from_torch(data: bytes, options: ReadOptions) -> Table:
-    """An Interaction that EGG saved, or a dictionary of tensors."""
+    """Read an Interaction that EGG saved, or a dictionary of tensors."""
     arrays, is_interaction = _load_tensors(data)
     if not is_interaction:
         return _from_arrays("tensors", arrays)
@@ -235,7 +235,7 @@ def _from_torch(data: bytes, options: ReadOptions) -> Table:
         raise UserError("this is not an EGG Interaction with messages")
     message = _argmax(message, 2) if arrays["message"].dtype.kind == "f" else message
     arrays["message"] = message[:, None] if message.ndim == 1 else message
-    # The rest is for asking: it may be large, or have a row for each batch.
+    # Other tensors are kept only on request: they may be large, or have a row for each batch.
     asked = {"message", "sender_input", "labels", *options.attributes, *options.features}
     asked |= {*options.by, *options.where, options.frequency or ""}
     kept = {
@@ -263,7 +263,7 @@ def _from_torch(data: bytes, options: ReadOptions) -> Table:
 
 
 def _load_tensors(data: bytes) -> tuple[dict[str, Any], bool]:
-    """As arrays, and whether they are an Interaction's. Torch runs nothing that is in the file."""
+    """Load tensors as arrays, and say if they are an Interaction's. No code in the file runs."""
     import torch
 
     try:
@@ -284,14 +284,14 @@ def _load_tensors(data: bytes) -> tuple[dict[str, Any], bool]:
 
 
 def from_frame(frame: Any) -> Table:
-    """An index with names is data, as it would be in the DataFrame's file."""
+    """Read a DataFrame. An index with names is data, as it would be in the DataFrame's file."""
     if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     return from_rows("a DataFrame", "row", frame.columns, enumerate(_frame_rows(frame), 1))
 
 
 def from_pair(inputs: Any, messages: Any, frequency: Any) -> Table:
-    """Inputs and messages as a program holds them: arrays, tensors, frames or lists."""
+    """Read inputs and messages as a program holds them: arrays, tensors, frames or lists."""
     said = _rows(messages, "messages", packed=r" |^\[")
     columns = {} if inputs is None else {"inputs": _rows(inputs, "inputs", packed=r"^\[|\d \d")}
     roles = {"attributes": tuple(columns) or ("none",), "allow_empty": True}
@@ -308,7 +308,7 @@ def from_pair(inputs: Any, messages: Any, frequency: Any) -> Table:
 
 
 def _frame_rows(frame: Any) -> list[list[Any]]:
-    """Without the empty cells at the end of each."""
+    """List a DataFrame's rows, without the empty cells at the end of each."""
     rows = [[*map(_cell, row)] for row in frame.to_numpy(object, copy=True, na_value=None)]
     for row in rows:
         while row and row[-1] is None:
@@ -317,7 +317,10 @@ def _frame_rows(frame: Any) -> list[list[Any]]:
 
 
 def _rows(rows: Any, what: str, packed: str) -> list[Any]:
-    """Each row as text or as a list. A frame's only column may be `packed` with whole rows."""
+    """Return each row as text or as a list.
+
+    A frame's only column may be `packed` with whole rows.
+    """
     if hasattr(rows, "columns"):
         table, names = _frame_rows(rows), list(rows.columns)
         cells = [row[0] if row else "" for row in table] if len(names) == 1 else []
@@ -340,7 +343,7 @@ def _cell(cell: Any) -> Any:
 
 
 def _item(item: Any) -> Any:
-    """Anything hashable is a value."""
+    """Make one value of an item, which may be anything hashable."""
     return repr(item) if item is None or isinstance(item, tuple) else _native(item)
 
 

@@ -25,11 +25,11 @@ def read_given_language(
     rows: Codes | None = None,
     needed: Codes | None = None,
 ) -> Codes:
-    """[objects, c_len] each object's symbols, with `c_voc` from a message's end on.
+    """Return each object's symbols, as [objects, c_len] with `c_voc` from a message's end on.
 
-    `attributes` is the game's [objects, attributes]. With `game.data`, `names` are the user's
-    words for them, and `rows` each object's row in that file. The items `needed`, by default
-    all, must have a message. Any other object that has none gets a row of PAD.
+    `attributes` is the game's [objects, attributes]. With `game.data`, `names` are the user's words
+    for them, and `rows` each object's row in that file. The items `needed`, by default all, must
+    have a message. Any other object that has none gets a row of PAD.
     """
     names = names or ObjectNames.numbering(attributes)
     with naming(file):
@@ -60,7 +60,7 @@ def read_given_language(
 
 
 def _column_of_names(table: Table, names: ObjectNames) -> str | None:
-    """The column that calls the objects by their names, if these tell them apart."""
+    """Return the column that calls the objects by their names, if these tell them apart."""
     known = {folded(name) for name in names.objects or ()}
     if len(known) < len(names.objects or ()):
         return None
@@ -73,7 +73,7 @@ def _column_of_names(table: Table, names: ObjectNames) -> str | None:
 def _options(
     table: Table, channel: ChannelConfig, names: ObjectNames, column: str | None
 ) -> ReadOptions:
-    """The game answers what `score` would ask its user."""
+    """Choose from the game the options that `score` would ask its user for."""
     named = {plain(name) for name in names.attributes} <= set(map(plain, table.header))
     attributes = [column] if column else names.attributes if named else []
     message = detect_message(table.header, [table.find(name, "column") for name in attributes])
@@ -92,7 +92,7 @@ def _options(
 def _keys(
     reading: Reading, attributes: Codes, names: ObjectNames, rows: Codes | None, *, by_name: bool
 ) -> tuple[list[object], list[object]]:
-    """What identifies each row of the file, and each object of the game, in the same terms."""
+    """Identify each row of the file, and each object of the game, in the same terms."""
     inputs = reading.language.inputs
     words = [
         [folded(values[code]) for code in column]
@@ -120,7 +120,7 @@ def _keys(
 
 
 def _game_codes(words: list[str], attribute: str, values: list[str]) -> list[int]:
-    """The game's numbers for an attribute's values in the file."""
+    """Return the game's numbers for an attribute's values in the file."""
     own = {folded(value): code for code, value in enumerate(values)}
     if set(words) <= own.keys():
         return [own[word] for word in words]
@@ -132,7 +132,7 @@ def _game_codes(words: list[str], attribute: str, values: list[str]) -> list[int
 
 
 def _symbols(reading: Reading, channel: ChannelConfig) -> Codes:
-    """[rows, c_len]. Symbols that are the channel's own numbers keep them."""
+    """Number the symbols for the channel, as [rows, c_len]. Its own numbers stay as they are."""
     language, symbols = reading.language, reading.symbols
     shortest, longest = language.lengths.min(), language.lengths.max()
     if longest > channel.c_len:

@@ -1,4 +1,4 @@
-"""The inputs in a language's table: attributes, one-hot blocks of attributes, or features."""
+"""Read the inputs of a language's table: attributes, one-hot blocks of them, or features."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
 def read_inputs(
     table: Table, named: list[int], featured: list[int], options: ReadOptions
 ) -> Inputs:
-    """`named` are the columns of the attributes, and `featured` those of the features."""
+    """Read the attributes from the columns `named`, and the features from those `featured`."""
     attributes = [(name, respelled(cells, table, options)) for name, cells in unpack(table, named)]
     values = numbers([cells for _, cells in attributes]) if attributes else None  # [values, n]
     features, how = None, ""
@@ -49,7 +49,10 @@ def read_inputs(
 
 
 def _one_hot_sizes(values: Floats | None, options: ReadOptions, table: Table) -> list[int]:
-    """A block ends where every row has had one 1. A value that no row has changes nothing."""
+    """Return the sizes of the one-hot blocks, or none if the inputs are not one-hot.
+
+    A block ends where every row has had one 1. A value that no row has changes nothing.
+    """
     if options.one_hot == ("none",):
         return []
     bits = values if values is not None and np.isin(values, (0, 1)).all() else np.zeros((0, 1))
@@ -81,7 +84,7 @@ def _are_blocks(bits: Floats, sizes: list[int]) -> bool:
 
 
 def _continuous(values: Floats, table: Table, *, as_numbers: bool) -> bool:
-    """Numbers with fractions are features if they seldom recur. Otherwise they may be labels."""
+    """Return whether numbers are features, as fractions are if they seldom recur."""
     if (values % 1 == 0).all():
         return False
     kinds = np.mean([len(np.unique(column)) for column in values])

@@ -1,4 +1,4 @@
-"""From a file, a DataFrame or arrays to languages, with an account of how they were read."""
+"""Read languages from a file, a DataFrame or arrays, with an account of how they were read."""
 
 import logging
 import os
@@ -54,7 +54,7 @@ class Reading:
 
 
 def read_languages(source: Any, options: ReadOptions) -> list[Reading]:
-    """The one language of a file or a DataFrame, or each of those that `by` tells apart."""
+    """Read the one language of a file or a DataFrame, or each that `by` tells apart."""
     if isinstance(source, str | os.PathLike):
         with naming(source):
             return interpret(read_table(Path(source), options), options, f"{source}: ")
@@ -64,7 +64,7 @@ def read_languages(source: Any, options: ReadOptions) -> list[Reading]:
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:
-    """In a run's own files, 0 is an ordinary symbol and an empty cell is a message."""
+    """Read a file's table. In a run's own, 0 is an ordinary symbol and an empty cell a message."""
     table = formats.from_file(path, options)
     if in_a_runs_folder(path):
         table.defaults.update(end="none", allow_empty=True, one_hot=("none",))
@@ -77,7 +77,7 @@ def in_a_runs_folder(path: Path) -> bool:
 
 
 def read_arrays(inputs: Any, messages: Any, frequency: Any, options: ReadOptions) -> Reading:
-    """`inputs` and `frequency` may be None."""
+    """Read a language that a program hands over. `inputs` and `frequency` may be None."""
     for key in ("attributes", "message", "features", "by", "where", "sheet"):
         if getattr(options, key):
             raise UserError(f"{key} is for files and DataFrames, not for arrays")
@@ -86,7 +86,7 @@ def read_arrays(inputs: Any, messages: Any, frequency: Any, options: ReadOptions
 
 
 def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Reading]:
-    """The languages in a table. `prefix` begins any warning."""
+    """Return the languages in a table. `prefix` begins any warning."""
     table = as_a_runs_file(_picked(table, options))
     implied = {key: value for key, value in table.defaults.items() if not getattr(options, key)}
     options = replace(options, **implied)
@@ -163,7 +163,7 @@ def _language(
 
 
 def _picked(table: Table, options: ReadOptions) -> Table:
-    """The rows that `where` asks for."""
+    """Return the rows that `where` asks for."""
     key = canonical if options.keep_case else folded
     for name, wanted in options.where.items():
         cells = scalars(table.columns[table.find(name, "--where")], table)

@@ -1,4 +1,4 @@
-"""The messages in a language's table, as lists of symbols, and what could be misread in them."""
+"""Read the messages of a language's table as lists of symbols, and check for misreadings."""
 
 import re
 
@@ -18,7 +18,7 @@ _ENDINGS = ("0", "-1", "-100", "<eos>", "eos", "</s>", "<pad>", "pad")
 def read_messages(
     table: Table, columns: list[int], options: ReadOptions, *, per_position: bool
 ) -> tuple[list[list[str]], str]:
-    """Each row's symbols, and how they were told apart."""
+    """Return each row's symbols, and how they were told apart."""
     first = table.columns[columns[0]]
     if len(columns) > 1 or (per_position and not any(" " in str(cell) for cell in first)):
         messages, how = _by_position(table, columns), "a column per position"
@@ -59,6 +59,7 @@ def check_size(messages: list[list[str]], table: Table, *, corpus: bool) -> None
 
 
 def check_symbols(table: Table, symbols: list[str], options: ReadOptions) -> None:
+    """Doubt symbols that differ only in spelling, or that look like probabilities."""
     first: dict[str, str] = {}
     for symbol in symbols:
         usual = first.setdefault(folded(symbol), symbol)

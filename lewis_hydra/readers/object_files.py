@@ -49,6 +49,7 @@ class ObjectColumns:
 
 
 def read_arrays(path: Path, game: GameConfig) -> ObjectColumns:
+    """Read the objects of an .npy or .npz file."""
     with parsing("NumPy"):
         loaded = np.load(path, mmap_mode="r")
         single = isinstance(loaded, np.ndarray)
@@ -69,7 +70,7 @@ def read_arrays(path: Path, game: GameConfig) -> ObjectColumns:
         arrays = {"features": next(iter(arrays.values()))}
 
     def take(key: str, *usual: str) -> dict[str, Any]:
-        """The arrays that a key names, or else the first that has one of the usual names."""
+        """Return the arrays that a key names, or else the first that has one of the usual names."""
         asked = [name.lower() for name in _asked(game, key) if name != "all"]
         if absent := [name for name in asked if name not in arrays]:
             raise UserError(f"game.{key}: no array is called {absent[0]!r}, of {listed(arrays)}")
@@ -113,7 +114,7 @@ def _by_column(name: str, array: NDArray[Any]) -> dict[str, Any]:
 
 
 def _asked(game: GameConfig, key: str) -> list[str]:
-    """The columns that one of the game's keys names."""
+    """Return the columns that one of the game's keys names."""
     given = getattr(game, key)
     return [] if given is None else [*map(str, given if isinstance(given, list) else [given])]
 
@@ -123,6 +124,7 @@ def _chosen(game: GameConfig) -> bool:
 
 
 def read_text(data: bytes, game: GameConfig) -> ObjectColumns:
+    """Read the objects of a table, of EGG's lines or of word vectors."""
     if not zip_members(data) and all(getattr(game, key) is None for key in READING_KEYS):
         lines = enumerate(io.StringIO(decode(data), newline=None), 1)
         filled = {number: text for number, line in lines if (text := line.strip(" \t\n,;"))}
@@ -137,7 +139,10 @@ def read_text(data: bytes, game: GameConfig) -> ObjectColumns:
 
 
 def _egg_lines(lines: dict[int, str]) -> ObjectColumns | None:
-    """A line is an object, perhaps with `;label`, or a trial: objects and an index, with dots."""
+    """Read EGG's text, or return None for another format.
+
+    A line is an object, perhaps with `;label`, or a trial: objects and an index, between dots.
+    """
     lines = {number: text for number, text in lines.items() if not text.startswith("#")}
     body = list(dropwhile(lambda line: not _EGG_LINE.fullmatch(line[1]), lines.items()))
     if not body or not all(_EGG_LINE.fullmatch(text) for _, text in body):
@@ -165,7 +170,7 @@ def _egg_lines(lines: dict[int, str]) -> ObjectColumns | None:
 
 
 def _word_vectors(lines: list[str]) -> ObjectColumns | None:
-    """GloVe's and fastText's text: a word, which may be any mark, and its numbers."""
+    """Read GloVe's or fastText's lines of a word and its numbers, or return None for others."""
     body = list(dropwhile(lambda text: not _WORD_VECTOR.fullmatch(text), lines))
     if not body or "." not in body[0] or not all(map(_WORD_VECTOR.fullmatch, body)):
         return None
@@ -180,7 +185,7 @@ def _word_vectors(lines: list[str]) -> ObjectColumns | None:
 
 
 def _check_header(table: Table) -> None:
-    """A first row is an object if it has a number or a value that recurs below it."""
+    """Refuse a first row that may be an object: it has a number, or a value that recurs below."""
     for name, column in zip(table.header, table.columns, strict=True):
         values = {*map(cells.folded, set(map(str, column)))} - {""}
         lone = len(table.header) == 1 and len(values) == len(column)
@@ -241,7 +246,7 @@ def _is_index(table: Table, column: int) -> bool:
 
 
 def _guess_roles(table: Table, columns: list[int]) -> tuple[list[int], list[int]]:
-    """Attributes, or features if every column has fractions. Anything between is the user's."""
+    """Take the columns as attributes, or as features if all have fractions. Refuse any doubt."""
     say = "name the columns to use with game.attributes=[a,b] or game.features=[x,y]"
     for name in (table.header[i] for i in columns):
         if is_bookkeeping(name):

@@ -1,6 +1,6 @@
 """Read `game.data`: a user's objects, as attributes, features or images.
 
-The arrays that result name a run, so for a file that is read rightly they must never change.
+The arrays enter a run's id, so for a file that is read correctly they must never change.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ _SPLIT_NAMES |= dict.fromkeys(("val", "valid", "dev"), "validation")
 
 
 def read_objects(game: GameConfig) -> ObjectData:
-    """The objects in the file `game.data`, read as the game's other keys say."""
+    """Read the objects in the file `game.data`, as the game's other keys say."""
     path = BUNDLED.get(str(game.data)) or Path(str(game.data)).expanduser()
     with naming(f"game.data={game.data}"):
         numeric = path.suffix.lower() in (".npy", ".npz")
@@ -85,7 +85,7 @@ def _objects(columns: ObjectColumns, frequencies: object) -> ObjectData:
 
 
 def as_features(features: NDArray[Any]) -> NDArray[Any]:
-    """[objects, features] as floats, single where that loses nothing."""
+    """Check [objects, features], and return them in single precision if that loses nothing."""
     if features.ndim != 2 or not 1 <= features.shape[1] <= MAX_VALUES:
         shape = list(features.shape)
         raise UserError(f"features must be [objects, 1 to {MAX_VALUES:,} features], not {shape}")
@@ -94,7 +94,10 @@ def as_features(features: NDArray[Any]) -> NDArray[Any]:
 
 
 def as_images(images: NDArray[Any]) -> NDArray[Any]:
-    """[objects, channels, height, width]. Bytes stay bytes, so that a mapped file is not copied."""
+    """Check [objects, channels, height, width].
+
+    Bytes stay bytes, so a mapped file is not copied.
+    """
     shape = list(images.shape)
     if images.ndim != 4 or not images.size or shape[1] > 4 >= shape[3]:
         raise UserError(
@@ -123,7 +126,7 @@ def _check_numbers(features: NDArray[Any]) -> None:
 
 
 def _split_numbers(given: Any) -> tuple[NDArray[np.int8], list[str]]:
-    """Each row's place among SPLITS and the further test sets, and the names of those."""
+    """Return each row's place among SPLITS and the further test sets, and the names of those."""
     spellings, which = np.unique(np.asarray(given).astype(str), return_inverse=True)
     names = [re.sub(r"[\s-]+", "_", cells.folded(spelling)) for spelling in spellings]
     names = [_SPLIT_NAMES.get(name, name) for name in names]
@@ -143,7 +146,7 @@ def _split_numbers(given: Any) -> tuple[NDArray[np.int8], list[str]]:
 
 
 def _distinct(arrays: Arrays, frequency: Any) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Each object's first row, and its frequency summed over its rows.
+    """Return each object's first row, and its frequency summed over its rows.
 
     A copy could be its own distractor, or a test object that training has seen.
     """
@@ -162,6 +165,7 @@ def _distinct(arrays: Arrays, frequency: Any) -> tuple[NDArray[np.int64], NDArra
 
 
 def _account(arrays: Arrays, names: ObjectNames, notes: list[str]) -> str:
+    """Say how the file was read, for the plan."""
     parts = [plural(len(arrays["attributes"]), "object")]
     if names.objects:
         parts[0] += f", named {listed(names.objects[:2])} and so on"

@@ -1,4 +1,4 @@
-"""What a user can say about a language file."""
+"""Hold the options with which a user says how to read a language file."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class ReadOptions:
 
     @classmethod
     def of(cls, **typed: Any) -> "ReadOptions":
-        """From values as they are typed: a list may be `a,b` or one item, and a symbol a number."""
+        """Make options from typed values: a list may be `a,b` or one item, a symbol a number."""
         options = {key: value for key, value in typed.items() if value is not None}
         for key, value in options.items():
             if key == "where":

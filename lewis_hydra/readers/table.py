@@ -1,4 +1,4 @@
-"""The one reader of tables: delimited text and xlsx sheets, below any title.
+"""Read a table from delimited text or an xlsx sheet, below any title.
 
 Objects, languages and exported results all start here. Each says what its header looks like.
 """
@@ -31,7 +31,7 @@ HEADER_WITHIN = 50
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 Row = tuple[int, list[Any]]  # its line or number in the file, and its cells
-# How good a header these cells would make, or 0. The first of the best rows is the header.
+# Rates cells as a header, with 0 for none. The first of the best rows is the header.
 HeaderTest = Callable[[list[Any]], int]
 
 
@@ -53,17 +53,17 @@ class Table:
         return f"{self.unit} {self.numbers[row]}"
 
     def doubt(self, question: str) -> None:
-        """Stop: the table can be read in two ways, and `question` names the option that says which.
+        """Refuse a table that can be read in two ways. `question` names the option that settles it.
 
-        A program that scores its arrays as it trains is only warned, since it must not be ended
-        by what its messages happen to be.
+        A program that scores its arrays as it trains is only warned, since it must not be ended by
+        what its messages happen to be.
         """
         if not self.in_memory:
             raise UserError(question)
         self.warnings.append(question)
 
     def find(self, name: str, option: str) -> int:
-        """The column of this name, in any spelling, or at this position from 0."""
+        """Return the column of this name, in any spelling, or at this position from 0."""
         exact = [i for i, column in enumerate(self.header) if column == name]
         found = exact or [i for i, column in enumerate(self.header) if plain(column) == plain(name)]
         found = found or [i for i in range(len(self.header)) if str(i) == name]
@@ -73,7 +73,7 @@ class Table:
         return found[0]
 
     def filled(self, column: int, advice: str = "") -> list[Any]:
-        """The cells of a column that must have no gaps."""
+        """Return the cells of a column that must have no gaps."""
         if "" in (cells := self.columns[column]):
             where = self.place(cells.index(""))
             raise UserError(f"{where} has nothing under {self.header[column]!r}{advice}")
@@ -93,7 +93,7 @@ class Rows(NamedTuple):
     delimiter: str | None = None
 
     def table(self, *, header: bool = True) -> Table:
-        """Without a header, the first row is data, and the columns go by position."""
+        """Collect the rows. Without a header, the first is data, and columns go by position."""
         number, cells = first = next(self.rows)
         if header:
             where = f"header {'on' if self.unit == 'line' else 'in'} {self.unit} {number}"
@@ -122,7 +122,7 @@ def decode(data: bytes) -> str:
 
 
 def zip_members(data: bytes) -> list[str]:
-    """The names in an archive, such as an xlsx or NPZ file. Other files have none."""
+    """Return the names in an archive, such as an xlsx or NPZ file. Other files have none."""
     if not data.startswith(b"PK\x03\x04"):
         return []
     with parsing("NPZ, xlsx or torch"), zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -132,7 +132,7 @@ def zip_members(data: bytes) -> list[str]:
 
 
 def find_rows(data: bytes, test: HeaderTest, sheet: str | None = None) -> Rows | None:
-    """The table in an xlsx file or in text. None if no row passes for its header."""
+    """Find the table in an xlsx file or in text, or return None if no row can be its header."""
     if "[Content_Types].xml" in zip_members(data):
         with parsing("xlsx"):
             return _sheet_rows(data, test, sheet)
@@ -140,7 +140,7 @@ def find_rows(data: bytes, test: HeaderTest, sheet: str | None = None) -> Rows |
 
 
 def text_rows(text: str, test: HeaderTest) -> Rows | None:
-    """The table in text, by the delimiter that gives a header and the most rows like it."""
+    """Find the table in text, by the delimiter that gives a header and the most rows like it."""
     found = {}
     for delimiter in _DELIMITERS:
         top: list[Row] = []
@@ -201,18 +201,25 @@ def _sheet_rows(data: bytes, test: HeaderTest, title: str | None) -> Rows | None
 
 
 def _find_header(rows: list[Row], test: HeaderTest) -> int | None:
-    """A title is narrower than the table. A stray row that is wider gains nothing by it."""
+    """Find the header among the first rows.
+
+    A title loses by being narrower than the table, and a stray row gains nothing by being wider.
+    """
     usual = max(multimode(n for _, cells in rows if (n := width(cells)) > 1), default=1)
     marks = [min(test(cells), usual) for _, cells in rows[:HEADER_WITHIN]]
     return marks.index(max(marks)) if any(marks) else None
 
 
 def width(cells: Sequence[object]) -> int:
-    """The number of cells up to the last that is filled. As a `HeaderTest`, it takes any row."""
+    """Return the number of cells up to the last that is filled.
+
+    As a `HeaderTest`, it takes any row.
+    """
     return next((n for n in range(len(cells), 0, -1) if cells[n - 1] != ""), 0)
 
 
 def from_rows(kind: str, unit: str, header: Iterable[object], rows: Iterable[Row]) -> Table:
+    """Build a `Table` from a header and numbered rows, and check its shape and size."""
     names = [str(clean(name)) for name in header]
     names = names[: width(names)]
     check_limit(len(names), MAX_COLUMNS, "columns")
@@ -246,7 +253,7 @@ def from_columns(kind: str, columns: Mapping[Any, list[Any]]) -> Table:
 
 
 def clean(value: object) -> object:
-    """A cell as a `Table` keeps it. NaN is how pandas and NumPy write an empty one."""
+    """Convert a cell to what a `Table` keeps. NaN is how pandas and NumPy write an empty one."""
     if isinstance(value, str):
         return sys.intern(str(value).strip())
     if value is None or value != value:  # noqa: PLR0124
@@ -259,11 +266,12 @@ def clean(value: object) -> object:
 
 
 def plain(name: object) -> str:
-    """A column's name without its case, spaces and punctuation."""
+    """Return a column's name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def listed(names: Iterable[str]) -> str:
+    """Quote some names for an error message."""
     shown = [repr(name[:40]) for name in names]
     return ", ".join(shown[:12]) + (", ..." if len(shown) > 12 else "")
 

@@ -1,7 +1,7 @@
 """Find the capped run from which a run with a larger step budget can continue.
 
-The evaluation at the cap is off the cadence and changes the state, but one step earlier nothing
-has depended on the budget yet. So a run keeps the checkpoint of that step.
+A run's last step brings an extra evaluation, which changes its state. One step earlier, nothing
+has depended on the budget yet, so a run keeps the checkpoint of that step.
 """
 
 from collections import defaultdict
@@ -27,7 +27,7 @@ class Capped(NamedTuple):
 
 
 def step_to_keep(config: Config) -> int | None:
-    """The step to keep a checkpoint of. None with several stages, as the budget shapes each."""
+    """Return the step to keep a checkpoint of, or None if the budget shapes several stages."""
     several = config.population.generations > 1 or config.training.stages
     return None if several else config.step_budget - 1
 
@@ -40,15 +40,15 @@ class CappedRuns:
         self._paths: dict[str, list[Path]] = defaultdict(list)  # by label and seed
         for path in store.runs.glob("*"):
             self._paths[path.name.rpartition("-")[0]].append(path)
-        self._caps_among = cache(self._read_caps)
+        self._budgets_among = cache(self._read_budgets)
 
     def before(self, config: Config) -> Capped | None:
-        """The best start for a run: one that differs only in having had a smaller budget."""
+        """Find the best run to continue from, which differs only in having had a smaller budget."""
         return max(self._shorter(config), key=lambda c: (not c.obstacle, c.budget), default=None)
 
     def _shorter(self, config: Config) -> Iterator[Capped]:
         stem = self.store.new_folder(config, "").path.name.removesuffix("-")
-        for steps, epochs in self._caps_among(stem):
+        for steps, epochs in self._budgets_among(stem):
             training = replace(config.training, max_steps=steps, max_epochs=epochs)
             shorter = replace(config, training=training)
             if shorter.step_budget >= config.step_budget:
@@ -61,13 +61,13 @@ class CappedRuns:
                 why = "it has several stages" if several else "it kept no checkpoint"
                 yield Capped(folder, shorter.step_budget, why)
 
-    def _read_caps(self, stem: str) -> set[tuple[int | None, int | None]]:
-        caps = set()
+    def _read_budgets(self, stem: str) -> set[tuple[int | None, int | None]]:
+        budgets = set()
         for path in self._paths[stem]:
             with suppress(UserError):
                 training = RunFolder(path).setting()[0].training
-                caps.add((training.max_steps, training.max_epochs))
-        return caps
+                budgets.add((training.max_steps, training.max_epochs))
+        return budgets
 
     def _obstacle(self, config: Config) -> str | None:
         # Whoever redoes a run wants all of it computed again, perhaps by other code.

@@ -1,7 +1,7 @@
-"""A run's state, and the claims that keep two workers from sharing it.
+"""Tell a run's state, and keep two workers from training the same run.
 
-Claims are numbered files, and the highest counts. To take a run, one creates the next number,
-which only one taker can do. Nothing is deleted, so there is no moment without a holder.
+Claims are numbered files, and the highest counts. To take a run, one creates the next number, which
+only one taker can do. Nothing is deleted, so there is no moment without a holder.
 """
 
 import logging
@@ -67,25 +67,29 @@ class Claim:
         return _file(self.folder, self.number)
 
     def update(self, **changes: Any) -> None:
-        """Writes nothing if the run's folder was deleted."""
+        """Change the record, and write it unless the run's folder was deleted."""
         self.record |= changes
         if self._is_ours():
             write_json(self.path, self.record, durable=False)
 
     def check_held(self) -> None:
+        """Raise if the run was deleted, or if another worker has taken it."""
         if not self._is_ours():
             raise RunDeletedError(f"{self.path} was deleted while its run was training")
         if _file(self.folder, self.number + 1).exists():
             raise ClaimLostError
 
     def _is_ours(self) -> bool:
-        """A folder that is made anew counts from 1 again, so the number does not tell."""
+        """Tell by the token, since a folder that is made anew numbers its claims from 1 again."""
         if (stored := read_json(self.path)) is None:
             return self.path.exists()
         return stored.get("token") == self.record.get("token")
 
     def state(self, live_owners: LiveOwners) -> str:
-        """The recorded state, unless whoever recorded it has died. Never `done`."""
+        """Return the recorded state, or `interrupted` if its holder has died.
+
+        It is never `done`, which only a result can show.
+        """
         state: str = self.record.get("state", "interrupted")
         if state == "done":
             return self._state_without_result(live_owners)
@@ -97,6 +101,7 @@ class Claim:
         return state if alive else "interrupted"
 
     def _state_without_result(self, live_owners: LiveOwners) -> str:
+        """Return the state of a run that was recorded as done, but whose result was not found."""
         if (result := self.folder.path / "result.json").exists():
             return "interrupted"  # if the caller found none, it is damaged or has just come
         in_a_job = (live_owners.record(self.record["owner"]) or {}).get("slurm_job")
@@ -109,7 +114,10 @@ class Claim:
 
 
 def latest_claim(folder: RunFolder) -> Claim:
-    """Number 0 if there has been none. The record is empty then, or if it is damaged."""
+    """Return the claim that counts, or number 0 if there has been none.
+
+    Its record is empty then, or if it is damaged.
+    """
     stems = (path.stem for path in folder.path.glob("claims/*.json"))
     number = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
     record = read_record(_file(folder, number), _ClaimFile) or {}
@@ -119,7 +127,7 @@ def latest_claim(folder: RunFolder) -> Claim:
 
 
 def run_state(folder: RunFolder, live_owners: LiveOwners) -> str:
-    """One of `STATES`."""
+    """Return which of `STATES` a run is in."""
     if folder.result() is not None:
         return "done"
     state = latest_claim(folder).state(live_owners)
@@ -128,13 +136,13 @@ def run_state(folder: RunFolder, live_owners: LiveOwners) -> str:
 
 
 def had_finished(folder: RunFolder) -> bool:
-    """Tells a run that has lost its result from one that never had any."""
+    """Tell a run that has lost its result from one that never had any."""
     done = latest_claim(folder).record.get("state") == "done"
     return done or (folder.path / "result.json").exists()
 
 
 def being_created(folder: RunFolder, live_owners: LiveOwners) -> bool:
-    """A launch claims a run first, and then writes its config."""
+    """Return whether a run lacks its config only because a launch is about to write it."""
     if (folder.path / "config.json").exists() or had_finished(folder):
         return False
     last = latest_claim(folder)
@@ -165,7 +173,7 @@ def take(folder: RunFolder, owner: Owner) -> Claim | None:
 
 
 def mark_skipped(folder: RunFolder, reason: str) -> Claim | None:
-    """Only a run that nobody ever tried, or whose claim is damaged."""
+    """Record that a run is skipped, if nobody ever tried it or its claim is damaged."""
     last = latest_claim(folder)
     return None if last.record else _claim_after(last, {"state": "skipped", "reason": reason})
 

@@ -25,13 +25,16 @@ log = logging.getLogger(__name__)
 PACKAGE = Path(__file__).parents[1]
 _DIGEST_LENGTH = 16
 PINNED = re.compile(rf"(.+)@([0-9a-f]{{{_DIGEST_LENGTH}}})")  # how a config names a file's copy
-_STAND_IN = "redacted.digests"  # holds the digest of the original files, and that of these
+_STAND_IN = "redacted.digests"  # in a redacted copy: the original's digest, and its own
 _MAPPED_FROM = 2**24  # bytes: a data file can be gigabytes, and every run checks it
 
 
 @cache
 def source_version() -> Json:
-    """This package's version and commit. A launch records it, as a job's copy has no history."""
+    """Return this package's version and commit.
+
+    A launch records them, as a job's copy of the package has no git history.
+    """
     commit = None
     if (PACKAGE.parent / ".git").exists():
         describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
@@ -50,7 +53,7 @@ def library_versions() -> Json:
 
 
 def digest(files: Mapping[str, Content]) -> str:
-    """The name of a copy of these files. An intact stand-in has the name of its original."""
+    """Name a copy by its files. One that an export redacted keeps the name of its original."""
     if _STAND_IN in files:
         original, _, own = bytes(files[_STAND_IN]).decode(errors="replace").strip().partition(" ")
         rest = {name: content for name, content in files.items() if name != _STAND_IN}
@@ -63,13 +66,13 @@ def digest(files: Mapping[str, Content]) -> str:
 
 
 def as_stand_in(files: Mapping[str, Content], original: str) -> dict[str, Content]:
-    """Files whose comments an export has redacted, marked so that their runs keep their ids."""
+    """Mark files that an export has redacted, so that their runs keep their ids."""
     rest = {name: content for name, content in files.items() if name != _STAND_IN}
     return rest | {_STAND_IN: f"{original} {digest(rest)}\n".encode()}
 
 
 def digests_in(value: object) -> Iterator[str]:
-    """The copies that a config, or a part of one, refers to. It is given as plain data."""
+    """Yield the digests of the copies that a config, or a part of one, refers to."""
     if isinstance(value, dict):
         yield from filter(None, [value.get("_source_")])
         value = list(value.values())
@@ -81,7 +84,7 @@ def digests_in(value: object) -> Iterator[str]:
 
 
 def load_files(store: Store, name: str) -> dict[str, Content]:
-    """What `save_files` stored under this digest, checked against it."""
+    """Read what `save_files` stored under this digest, and check it against that."""
     files = _read(store.code / name)
     if digest(files) != name:
         held = f"is damaged (it holds {', '.join(sorted(files))})"
@@ -90,6 +93,8 @@ def load_files(store: Store, name: str) -> dict[str, Content]:
 
 
 def save_files(store: Store, files: Mapping[str, Content]) -> Path:
+    """Store a copy of these files under their digest, and return its folder."""
+
     def fill(draft: Path) -> None:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -99,7 +104,10 @@ def save_files(store: Store, files: Mapping[str, Content]) -> Path:
 
 
 def copy_package(store: Store) -> Path:
-    """A folder to put on the import path. Compiled kernels come along, and stay valid."""
+    """Copy this package into the store, and return a folder to put on the import path.
+
+    Its compiled kernels come along, and stay valid.
+    """
 
     def fill(draft: Path) -> None:
         shutil.copytree(PACKAGE, draft / PACKAGE.name, ignore=shutil.ignore_patterns("*.pyc"))
@@ -109,7 +117,7 @@ def copy_package(store: Store) -> Path:
 
 
 def user_code_digests(store: Store) -> list[str]:
-    """The copies of users' code and data: all but those of this package, which only jobs need."""
+    """List the copies of users' code and data, without those of this package."""
     paths = sorted(store.code.glob("[0-9a-f]" * _DIGEST_LENGTH))
     return [path.name for path in paths if not (path / PACKAGE.name).is_dir()]
 
@@ -120,6 +128,7 @@ def _read(folder: Path, pattern: str = "*") -> dict[str, Content]:
 
 
 def read_content(path: Path) -> Content:
+    """Read a file, or map it into memory if it is large."""
     if path.stat().st_size < _MAPPED_FROM:
         return path.read_bytes()
     with path.open("rb") as file:
@@ -129,7 +138,7 @@ def read_content(path: Path) -> Content:
 def _save(
     target: Path, fill: Callable[[Path], None], read: Callable[[Path], Mapping[str, Content]]
 ) -> Path:
-    """Unless a sound copy is there, `fill` a hidden folder and rename it."""
+    """Unless an intact copy is there, `fill` a hidden folder and rename it."""
     if target.exists():
         if digest(read(target)) == target.name:
             return target

@@ -30,7 +30,7 @@ class DamagedError(UserError):
 
 
 def token() -> str:
-    """A random word, to make a name unique."""
+    """Return a random word, to make a name unique."""
     return os.urandom(4).hex()
 
 
@@ -45,7 +45,7 @@ def errors_naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def drafted(path: Path, data: Content, *, durable: bool = True) -> Iterator[Path]:
-    """A hidden file beside `path` that holds the data, to be renamed or linked."""
+    """Write the data to a hidden file beside `path`, for the caller to rename or link."""
     draft = path.with_name(f".{path.name}.{token()}.tmp")
     try:
         with errors_naming(path), draft.open("wb") as file:
@@ -80,13 +80,13 @@ def create_json(path: Path, value: Json) -> bool:
 
 
 def set_aside(path: Path) -> None:
-    """Make room for a sound copy, and keep the damaged one."""
+    """Rename a damaged file or folder, to make room for a new one."""
     with suppress(FileNotFoundError):
         path.rename(path.with_name(f"{path.name}.{token()}.damaged"))
 
 
 def read_bytes(path: str | Path) -> bytes | None:
-    """None if there is no such file."""
+    """Read a file, or return None if there is none."""
     try:
         return Path(path).read_bytes()
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -94,12 +94,12 @@ def read_bytes(path: str | Path) -> bytes | None:
 
 
 def read_json(path: str | Path, schema: type = dict) -> Json | None:
-    """None if the file is missing or damaged."""
+    """Read a JSON object, or return None if the file is missing or damaged."""
     return decode(read_bytes(path) or b"", schema)
 
 
 def read_record(path: str | Path, schema: type) -> Json | None:
-    """None if the file is missing or, with a warning, if it is damaged."""
+    """Do as `read_json` does, but warn if the file is damaged."""
     if (data := read_bytes(path)) is None:
         return None
     if (record := decode(data, schema)) is None:
@@ -108,7 +108,7 @@ def read_record(path: str | Path, schema: type) -> Json | None:
 
 
 def decode(data: bytes, schema: type = dict) -> Json | None:
-    """The whole JSON object, or None if there is none that fits the schema."""
+    """Parse a JSON object, or return None if it is broken or does not fit the schema."""
     try:
         value: Json = json.loads(data)  # unlike msgspec's parser, it takes NaN and Infinity
     except (ValueError, RecursionError):
@@ -117,7 +117,7 @@ def decode(data: bytes, schema: type = dict) -> Json | None:
 
 
 def fits(value: object, schema: type) -> bool:
-    """The schema is a type that msgspec knows, such as a `Struct`. Further keys are allowed."""
+    """Return whether a value fits a type, such as a msgspec `Struct`. Further keys are allowed."""
     try:
         msgspec.convert(value, schema)
     except msgspec.ValidationError:

@@ -65,12 +65,15 @@ class RunFolder:
         write(self.path / "config.json", content, durable=False)
 
     def source_version(self) -> Json:
-        """The version and the commit of the code that planned the run."""
+        """Return the version and the commit of the code that planned the run."""
         self.setting()  # checks the file
         return dict((read_json(self.path / "config.json") or {})["source"])
 
     def setting(self) -> tuple[Config, int]:
-        """The config at seed 0, one object for all seeds and so not to be changed, and the seed."""
+        """Return the run's setting, as its config at seed 0, and its seed.
+
+        All the seeds of a setting share that object, so do not change it.
+        """
         return formats.read_config(self.path / "config.json", self.run_id)
 
     def config(self) -> Config:
@@ -78,7 +81,10 @@ class RunFolder:
         return replace(setting, seed=seed)
 
     def result(self) -> Json | None:
-        """The run's result. None until it is done or, with a warning, if the file is damaged."""
+        """Return the run's result, or None until it is done.
+
+        A damaged one is None, with a warning.
+        """
         if (data := read_bytes(path := self.path / "result.json")) is None:
             return None
         if (result := formats.decode_result(data, self.run_id)) is None:
@@ -86,19 +92,19 @@ class RunFolder:
         return result
 
     def final_result(self) -> Json:
-        """The result of a run that must be done."""
+        """Return the result of a run that must be done."""
         if (result := self.result()) is None:
-            lacking = f"there is no sound {self.path / 'result.json'}"
+            lacking = f"{self.path / 'result.json'} is missing or damaged"
             raise UserError(f"run {self.run_id} has not finished: {lacking}")
         return result
 
     def metric_specs(self, result: Json) -> dict[str, Json]:
-        """By name, the pinned metric of the user's that each value in the result is from."""
+        """Return, by name, the spec of each user's metric that the result has a value of."""
         specs = self.setting()[0].metrics.extra | result.get("provenance", {}).get("metrics", {})
         return {name: spec for name, spec in specs.items() if name in result.get("extra", {})}
 
     def metric_versions(self) -> dict[str, str]:
-        """By name, a short id of the metric or the probe that each value of a user's is from."""
+        """Return, by name, a short hash of the user's metric or probe behind each value."""
         result = self.result() or {}
         specs = result.get("provenance", {}).get("probes", {}) | self.metric_specs(result)
         return {n: f"{crc32(repr(sorted(spec.items())).encode()):08x}" for n, spec in specs.items()}
@@ -107,7 +113,7 @@ class RunFolder:
         write(self.path / "result.json", formats.encode_result(result, self.run_id))
 
     def amend_result(self, result: Json, amend: Callable[[Json], Json]) -> None:
-        """Change the stored result, unless it is no longer of the training that `result` is of.
+        """Change the stored result, unless the run was trained again since `result` was read.
 
         It is read anew, so that whatever another command has added meanwhile stays.
         """
@@ -124,7 +130,7 @@ class RunFolder:
     def finish(
         self, result: Json, history: list[Json], agents: Arrays, files: Mapping[str, bytes]
     ) -> None:
-        """Write all that a run leaves, and last the result, which vouches for the rest."""
+        """Write all that a run leaves. The result comes last, and holds the others' checksums."""
         weights = formats.encode_arrays(agents)
         files = {**files, "history.jsonl": _lines(history), "agents.safetensors": weights}
         for name, content in files.items():
@@ -139,16 +145,16 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def read(self, name: str, result: Json | None = None) -> bytes:
-        """A file of this finished run, as it was written. Pass the result if it is at hand."""
+        """Read and check a file of this finished run. Pass the result if it is at hand."""
         result = result or self.final_result()
         if (data := read_bytes(path := self.path / name)) is None:
             raise DamagedError(path, "is missing")
         if checksum := formats.checksums(result).get(name):
-            sound = formats.checksum(data) == checksum
+            intact = formats.checksum(data) == checksum
         else:  # of version 0.1.0
             is_weights = name.endswith(".safetensors")
-            sound = bool(formats.decode_arrays(data)) if is_weights else data.endswith(b"\n")
-        if not sound:
+            intact = bool(formats.decode_arrays(data)) if is_weights else data.endswith(b"\n")
+        if not intact:
             with suppress(OSError):
                 os.utime(path)  # a launch reads only the files that are newer than the result
             raise DamagedError(path, "is damaged")
@@ -169,7 +175,7 @@ class RunFolder:
             self.read(name, result)
 
     def history(self, result: Json | None = None) -> list[Json]:
-        """A row for each evaluation so far. A metric that was edited since has no curve."""
+        """Return a row for each evaluation so far. A metric that was edited since has no curve."""
         result = result or self.result()
         return self._final_history(result) if result else self._history_so_far()
 
@@ -207,7 +213,7 @@ class RunFolder:
         write(self.path / name, formats.encode_checkpoint(arrays, step, state, self.run_id))
 
     def checkpoint(self, name: str = CHECKPOINT) -> Checkpoint | None:
-        """None if there is none or, with a warning, if it is damaged."""
+        """Read a checkpoint, or return None if there is none. A damaged one also warns."""
         if not (path := self.path / name).exists():
             return None
         if (checkpoint := formats.read_checkpoint(path, self.run_id)) is None:
@@ -215,6 +221,7 @@ class RunFolder:
         return checkpoint
 
     def checkpoint_step(self) -> int:
+        """Return how many steps the checkpoint has, or 0 if there is none."""
         if state := formats.read_checkpoint_state(path := self.path / CHECKPOINT):
             return int(state["progress"]["step"])
         if path.exists():
@@ -222,6 +229,7 @@ class RunFolder:
         return 0
 
     def agents(self) -> Arrays:
+        """Return the agents' final weights."""
         if (arrays := formats.decode_arrays(self.read("agents.safetensors"))) is None:
             raise DamagedError(self.path / "agents.safetensors")
         return arrays
@@ -236,7 +244,7 @@ class RunFolder:
         return sorted(int(path.stem) for path in paths if path.stem.isdecimal())
 
     def snapshot(self, step: int) -> Arrays:
-        """The agents' weights after so many steps."""
+        """Return the agents' weights after so many steps."""
         steps = self.snapshot_steps()
         if step not in steps:
             shown = steps if len(steps) < 9 else [*steps[:3], "...", steps[-1]]
@@ -249,7 +257,7 @@ class RunFolder:
 
 
 def readable_configs(folders: Iterable[RunFolder]) -> list[Config]:
-    """The configs of these runs, less any that is missing or damaged."""
+    """Return the configs of these runs, less any that is missing or damaged."""
     configs = []
     for folder in folders:
         with suppress(UserError):
@@ -258,14 +266,14 @@ def readable_configs(folders: Iterable[RunFolder]) -> list[Config]:
 
 
 def without_metrics(history: list[Json], names: Iterable[str]) -> list[Json]:
-    """The history less the curves of these metrics of a user's."""
+    """Return the history less the curves of these metrics of a user's."""
     if not (keys := {EXTRA + name for name in names}):
         return history
     return [{key: value for key, value in row.items() if key not in keys} for row in history]
 
 
 def _training(result: Json) -> object:
-    """Tells one training of a run from another."""
+    """Return what tells one training of a run from another."""
     return result.get("train_seconds"), formats.checksums(result)
 
 

@@ -2,7 +2,7 @@
 
 A config, a result and a checkpoint carry their own checksum, which also covers the run's id, so
 that another run's file does not pass. The result lists the checksums of the run's other files.
-Version 0.1.0 wrote no checksums.
+A file's own checksum is its field `seal`. Version 0.1.0 wrote no checksums.
 """
 
 import csv
@@ -59,8 +59,8 @@ class _CheckpointState(Struct):
     progress: _Progress
 
 
-def encode_config(config: Config, source: Json, name: str) -> bytes:
-    """`source` is the version of the code, and `name` the run's id."""
+def encode_config(config: Config, source: Json, run: str) -> bytes:
+    """Encode a config.json. `source` is the version of the code, and `run` the run's id."""
     resolved = {"batch_size": config.batch_size, "entropy_weight": config.entropy_weight}
     record = {
         "format": FORMAT,
@@ -68,23 +68,23 @@ def encode_config(config: Config, source: Json, name: str) -> bytes:
         "resolved": resolved,
         "source": source,
     }
-    return _with_checksum(encode(record | {"seal": _BLANK}), name)
+    return _with_checksum(encode(record | {"seal": _BLANK}), run)
 
 
-def read_config(path: Path, name: str) -> tuple[Config, int]:
-    """The setting and the seed of the run with the id `name`."""
+def read_config(path: Path, run: str) -> tuple[Config, int]:
+    """Read the setting and the seed of the run with the id `run`."""
     data = read_bytes(path) or b""
     if (record := decode(data, _ConfigFile)) is None:
         raise DamagedError(path)
     changed = DamagedError(path, "was changed, or is another run's")
-    if "seal" in record and not _json_is_intact(data, record, name):
+    if "seal" in record and not _json_is_intact(data, record, run):
         raise changed
     if record["format"] > FORMAT:
         raise UserError(f"{path} needs a newer lewis-hydra: it has format {record['format']}")
     try:
         seed = record["config"].pop("seed")
         setting = _setting(json.dumps(record["config"]))
-        if "seal" not in record and run_id(replace(setting, seed=seed)) != name:
+        if "seal" not in record and run_id(replace(setting, seed=seed)) != run:
             raise changed
     except UnknownKeyError as error:
         if "seal" in record:
@@ -97,23 +97,26 @@ def read_config(path: Path, name: str) -> tuple[Config, int]:
 
 @lru_cache(maxsize=4096)
 def _setting(text: str) -> Config:
-    """Cached, so that all the seeds of a setting share one object."""
+    """Parse a config once, so that all the seeds of a setting share one object."""
     return from_dict(json.loads(text))
 
 
-def encode_result(result: Json, name: str) -> bytes:
-    """The checksum lies under `provenance`, with all else that two equal runs may differ in."""
+def encode_result(result: Json, run: str) -> bytes:
+    """Encode a result.json.
+
+    Its checksum lies under `provenance`, with all else that two equal runs may differ in.
+    """
     provenance = result.get("provenance", {}) | {"seal": _BLANK}
-    return _with_checksum(encode(result | {"provenance": provenance}), name)
+    return _with_checksum(encode(result | {"provenance": provenance}), run)
 
 
-def decode_result(data: bytes, name: str) -> Json | None:
-    """None unless this is a whole result of the run with the id `name`."""
+def decode_result(data: bytes, run: str) -> Json | None:
+    """Parse a result, or return None unless it is intact and that of this run."""
     if (result := decode(data)) is None:
         return None
     if _MARK not in data and b'"seal"' not in data:  # as version 0.1.0 wrote it
         return result if fits(result, _Result) else None
-    if not _json_is_intact(data, result, name):
+    if not _json_is_intact(data, result, run):
         return None
     del result["provenance"]["seal"]
     return result
@@ -124,7 +127,7 @@ def checksum(data: bytes) -> str:
 
 
 def checksums(result: Json) -> dict[str, str | None]:
-    """`SIZE:CRC32` of each file that the run left, or None where that was not recorded."""
+    """Return `SIZE:CRC32` of each file that the run left, or None where it was not recorded."""
     provenance = result.get("provenance")
     return provenance.get("files", dict.fromkeys(_FILES_OF_0_1_0)) if provenance else {}
 
@@ -144,22 +147,22 @@ def decode_arrays(data: bytes) -> Arrays | None:
         return None
 
 
-def encode_checkpoint(arrays: Arrays, step: int, state: Json, name: str) -> bytes:
+def encode_checkpoint(arrays: Arrays, step: int, state: Json, run: str) -> bytes:
     data = encode_arrays(arrays, step=str(step), state=json.dumps(state), seal=_BLANK)
-    return _with_checksum(data, name)
+    return _with_checksum(data, run)
 
 
-def read_checkpoint(path: Path, name: str) -> Checkpoint | None:
-    """None unless this is a whole checkpoint of the run with the id `name`."""
+def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
+    """Read a checkpoint, or return None unless it is intact and that of this run."""
     data = read_bytes(path) or b""
-    if _MARK in data and not _is_intact(data, name):
+    if _MARK in data and not _is_intact(data, run):
         return None
     arrays, state = decode_arrays(data), read_checkpoint_state(path)
     return None if arrays is None or state is None else (arrays, state)
 
 
 def read_checkpoint_state(path: Path) -> Json | None:
-    """A checkpoint but for its tensors: quick to read. None if it is missing or damaged."""
+    """Read a checkpoint without its tensors, or return None if it is missing or damaged."""
     try:
         with safe_open(path, "numpy") as file:
             return decode((file.metadata() or {}).get("state", "").encode(), _CheckpointState)
@@ -167,37 +170,41 @@ def read_checkpoint_state(path: Path) -> Json | None:
         return None
 
 
-def encode_snapshot(agents: Arrays, name: str) -> bytes:
-    return _with_checksum(encode_arrays(agents, seal=_BLANK), name)
+def encode_snapshot(agents: Arrays, run: str) -> bytes:
+    """Encode a snapshot's weights. Here `run` is the run's id and the step."""
+    return _with_checksum(encode_arrays(agents, seal=_BLANK), run)
 
 
-def decode_snapshot(data: bytes, name: str) -> Arrays | None:
-    """None unless these are the whole weights that were saved under `name`."""
-    return decode_arrays(data) if _MARK in data and _is_intact(data, name) else None
+def decode_snapshot(data: bytes, run: str) -> Arrays | None:
+    """Return a snapshot's weights, or None unless they are intact and were saved for `run`."""
+    return decode_arrays(data) if _MARK in data and _is_intact(data, run) else None
 
 
-def _with_checksum(data: bytes, name: str) -> bytes:
+def _with_checksum(data: bytes, run: str) -> bytes:
     """Fill in the `_BLANK` that the data holds."""
     before, _, after = data.partition(_BLANK.encode())
-    return before + _MARK + _crc(name, before, after) + after
+    return before + _MARK + _crc(run, before, after) + after
 
 
-def _is_intact(data: bytes, name: str) -> bool:
+def _is_intact(data: bytes, run: str) -> bool:
     before, _, rest = data.partition(_MARK)
-    return rest[:8] == _crc(name, before, rest[8:])
+    return rest[:8] == _crc(run, before, rest[8:])
 
 
-def _json_is_intact(data: bytes, record: Json, name: str) -> bool:
-    """An editor, or git on Windows, may have changed the spacing alone."""
-    return _is_intact(data, name) or _is_intact(encode(record), name)
+def _json_is_intact(data: bytes, record: Json, run: str) -> bool:
+    """Check a JSON file, whose spacing an editor, or git on Windows, may have changed."""
+    return _is_intact(data, run) or _is_intact(encode(record), run)
 
 
-def _crc(name: str, before: bytes, after: bytes) -> bytes:
-    return b"%08x" % crc32(after, crc32(name.encode() + before + _MARK))
+def _crc(run: str, before: bytes, after: bytes) -> bytes:
+    return b"%08x" % crc32(after, crc32(run.encode() + before + _MARK))
 
 
 def messages_by_input(language_file: bytes) -> set[tuple[str, ...]]:
-    """To compare two. A user's objects go by row, since only newer files have their words."""
+    """Reduce a language file to what two runs can be compared by.
+
+    A user's objects go by their row, since only newer files have their words.
+    """
     rows = csv.reader(io.StringIO(language_file.decode(errors="replace"), newline=""))
     header = next(rows, [])
     start = header.index("object") if "object" in header else None

@@ -1,6 +1,7 @@
-"""Write and read a run's language files: the attributes, perhaps more about the input, the message.
+"""Write and read a run's language files.
 
-The more is `object` and `name` for a user's data, and `frequency`.
+A row has an input's attributes, and last its message. Between them may stand `frequency`, and for a
+user's data `object` and `name`.
 """
 
 import csv
@@ -22,12 +23,12 @@ from lewis_hydra.store.objects import Arrays, ObjectNames, load_arrays, load_nam
 from lewis_hydra.tables import as_csv
 
 GUESSES = "guesses.json"  # the first Receiver's, for each row of the first Sender's files
-# An attribute of one of these names is told from our column.
+# An attribute with one of these names gets " (attribute)" after it, to tell it from our column.
 _OURS = ("object", "name", "frequency", "message", "message_1", "split", "guess", "correct")
 
 
 def file_name(split: str = "train", sender: int = 1) -> str:
-    """Only the first Sender has a file for each split."""
+    """Name a language file. Only the first Sender has one for each split."""
     if sender > 1:
         return f"language_sender{sender}.csv"
     return "language.csv" if split == "train" else f"language_{split}.csv"
@@ -36,7 +37,7 @@ def file_name(split: str = "train", sender: int = 1) -> str:
 def input_columns(
     language: Language, objects: Codes | None, names: ObjectNames | None
 ) -> dict[str, list[Any]]:
-    """What a language's rows are about, by column. `objects` are their rows in a user's data."""
+    """Return the columns that describe the inputs. `objects` are their rows in a user's data."""
     by_attribute = enumerate(language.inputs.T.tolist(), 1)
     columns: dict[str, Any] = {f"a{i}": codes for i, codes in by_attribute}
     if names:
@@ -55,7 +56,7 @@ def input_columns(
 
 
 def _typed(values: list[str]) -> list[Any]:
-    """An attribute's values, as numbers if all are whole ones."""
+    """Return an attribute's values, as numbers if all are whole ones."""
     whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value) for value in values)
     return [*map(int, values)] if whole else values
 
@@ -76,7 +77,7 @@ def to_csv(
 
 
 def parse(content: bytes, width: int = 0) -> tuple[Language, Codes | None]:
-    """The inverse of `to_csv`, with messages padded to `width`. Keeps the agents' own symbols.
+    """Read what `to_csv` wrote, with the agents' own symbols, and messages padded to `width`.
 
     A user's values are numbered afresh: `stored_language` has the game's own numbers.
     """
@@ -113,7 +114,7 @@ class SomeRows:
 
 
 def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
-    """Each Sender's, on the training inputs."""
+    """Read each Sender's language on the training inputs."""
     config, result = folder.config(), folder.result()
     arrays = load_arrays(config.game, store)
     names = (file_name(sender=i + 1) for i in range(config.population.senders))
@@ -121,7 +122,7 @@ def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
 
 
 def stored_language(content: bytes, config: Config, arrays: Arrays) -> tuple[Language, Any]:
-    """One of a run's files with the game's own values and features, and its rows in `arrays`."""
+    """Parse a run's file with the game's own values and features, and its rows in `arrays`."""
     language, objects = parse(content, config.channel.c_len)
     if objects is None:
         return language, None
@@ -131,20 +132,20 @@ def stored_language(content: bytes, config: Config, arrays: Arrays) -> tuple[Lan
 
 
 def stored_guesses(folder: RunFolder) -> Json | None:
-    """None for a run of a release that did not store them."""
+    """Read Receiver's guesses, or return None for a run of a release that stored none."""
     if GUESSES not in folder.final_result().get("provenance", {}).get("files", ()):
         return None
     return dict(json.loads(folder.read(GUESSES)))
 
 
 def language_rows(store: Store, folder: RunFolder, guesses: Json | None) -> list[Json]:
-    """A row for each input of every split: its values, `message`, `split`, `guess`, `correct`."""
+    """Make a row for every input, with its values, `message`, `split`, `guess` and `correct`."""
     config, rows = folder.config(), {}
     arrays, names = load_arrays(config.game, store), load_names(config.game, store)
     words = [*map(_typed, names.values)] if names else [*map(range, config.game.sizes)]
 
     def shown(guess: Any) -> Any:
-        """From attributes' numbers or an item of `arrays`, in the user's own terms."""
+        """Put a guess, which is attributes' numbers or a row of `arrays`, in the user's terms."""
         if isinstance(guess, list):
             return tuple(values[code] for values, code in zip(words, guess, strict=True))
         if guess is None:

@@ -25,9 +25,9 @@ _REPLACED = "copied over an unfinished or damaged one, now in the trash"
 
 
 def merge(source: Store, store: Store) -> Counter[str]:
-    """Returns how many runs met each fate. The source is only read."""
+    """Copy the runs of `source`, which is only read, and count what became of them."""
     store.prepare()
-    fates: Counter[str] = Counter()
+    outcomes: Counter[str] = Counter()
     for name in user_code_digests(source):  # first, so that no run is here without its code
         try:
             save_files(store, load_files(source, name))
@@ -35,25 +35,25 @@ def merge(source: Store, store: Store) -> Counter[str]:
             log.warning("left out: %s %s", error.path, error.problem)
     ours, theirs, live_owners = store.folders(), source.folders(), LiveOwners(source)
     whole = {run for run in ours.keys() & theirs.keys() if _is_whole(ours[run])}
-    # Another CPU rounds otherwise, and so finds another language under the same id.
+    # Another CPU rounds differently, and so finds another language under the same id.
     differing = {run for run in whole if _language(ours[run]) != _language(theirs[run])}
     for run, folder in theirs.items():
         try:
             parent, result = folder.config().parent, folder.result()
             if run in whole or (run in ours and not result):
-                fates[_KEPT if result and run in differing else "here already"] += 1
+                outcomes[_KEPT if result and run in differing else "here already"] += 1
                 continue
             if parent in differing:
                 raise UserError(f"it learnt from {parent}, which speaks another language here")
             _check(folder, live_owners)
             _copy(folder, store, ours.get(run))
-            fates[_REPLACED if run in ours else "copied"] += 1
+            outcomes[_REPLACED if run in ours else "copied"] += 1
         except UserError as error:
             damaged = isinstance(error, DamagedError) and f"{error.path} {error.problem}"
             log.warning("left out run %s: %s", run, damaged or error)
-            fates[LEFT_OUT] += 1
+            outcomes[LEFT_OUT] += 1
     copy_sweeps(source, store)
-    return fates
+    return outcomes
 
 
 def _check(folder: RunFolder, live_owners: LiveOwners) -> None:
@@ -93,7 +93,7 @@ def _language(folder: RunFolder) -> set[tuple[str, ...]]:
 
 
 def _copy_files(source: Path, target: Path) -> None:
-    """Durably, with their times, and with our own permissions: the source may be read-only."""
+    """Copy a folder with its files' times, but our permissions, as the source may be read-only."""
     target.mkdir()
     for path in source.iterdir():
         if path.is_symlink():  # it could bring any file of ours into a store that we share

@@ -1,4 +1,4 @@
-"""The objects of a data file or of a user's game, as files of a snapshot.
+"""Keep the objects of a data file, or of a user's task, in a copy under `code/`.
 
 They are raw bytes beside a list of shapes, so that neither saving nor loading needs a copy.
 """
@@ -24,7 +24,7 @@ _NAMES = "names.json"
 class ObjectNames:
     """The user's own words for attributes, values and objects.
 
-    They change nothing that is computed, so they are a snapshot of their own, outside a run's id.
+    They change nothing that is computed, so they are a copy of their own, outside a run's id.
     """
 
     attributes: list[str]
@@ -33,7 +33,7 @@ class ObjectNames:
 
     @classmethod
     def numbering(cls, attributes: NDArray[np.int64]) -> "ObjectNames":
-        """For [objects, attributes] that have only numbers."""
+        """Make the names a1, a2, ... and 0, 1, ... for [objects, attributes] without words."""
         values = [[*map(str, range(column.max() + 1))] for column in attributes.T]
         return cls([f"a{i}" for i in range(1, len(values) + 1)], values)
 
@@ -52,15 +52,15 @@ class ObjectNames:
 
 @dataclass(frozen=True)
 class ObjectData:
-    """What was read from `game.data`, or asked of a user's game."""
+    """The objects that were read from `game.data`, or that a user's task listed."""
 
     arrays: Arrays  # attributes, rows, and perhaps features, split and frequencies
-    tests: list[str] = field(default_factory=list)  # what `split` numbers after SPLITS
+    tests: list[str] = field(default_factory=list)  # further test sets, numbered after SPLITS
     names: ObjectNames | None = None
     account: str = ""  # how the file was read, for the plan
 
     def files(self) -> dict[str, Any]:
-        """The snapshot whose digest is in a run's id."""
+        """Return the files of the copy whose digest enters a run's id."""
         arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
         files: dict[str, Any] = {n: a.reshape(-1).view(np.uint8).data for n, a in arrays.items()}
         shapes = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
@@ -70,7 +70,7 @@ class ObjectData:
         return {f"{FOLDER}/{name}": content for name, content in files.items()}
 
     def found(self) -> dict[str, Any]:
-        """`game.found`: what planning needs to know."""
+        """Return `game.found`, which is what planning needs to know of the objects."""
         arrays, splits = self.arrays, None
         if "split" in arrays:
             names = enumerate([*SPLITS, *self.tests])
@@ -86,14 +86,14 @@ class ObjectData:
 
 
 def load_names(game: GameConfig, store: Store) -> ObjectNames | None:
-    """None unless the game's data has words, or numbers other than ours."""
+    """Load the user's words for the objects, or return None if they only have our numbers."""
     if not (digest := (game.found or {}).get("names", "").rpartition("@")[2]):
         return None
     return ObjectNames(**json.loads(bytes(load_files(store, digest)[_NAMES])))
 
 
 def load_arrays(game: GameConfig, store: Store) -> Arrays:
-    """Mapped, so that runs share them. Empty where the objects are a grid of attributes."""
+    """Map the objects' arrays into memory, which runs share. A grid of attributes has none."""
     if not game.found:
         return {}
     digest = game.data.rpartition("@")[2] if game.data else game.task["_source_"]

@@ -1,4 +1,4 @@
-"""Who holds runs, a launch on one machine or a SLURM job, and whether it is still alive."""
+"""Record who holds runs, a launch on one machine or a SLURM job, and tell if it is alive."""
 
 import getpass
 import os
@@ -46,7 +46,7 @@ def this_process() -> Json:
 
 
 def process_alive(process: Json) -> bool | None:
-    """None when the process is on another machine."""
+    """Return whether a process is alive, or None if it is on another machine."""
     import psutil
 
     if process["host"] != os.uname().nodename:
@@ -59,10 +59,11 @@ def process_alive(process: Json) -> bool | None:
 
 
 def _started(pid: int) -> float:
-    """Tells a process from a later one with the same pid, whatever is done to the clock."""
+    """Return when a process started, which tells it from a later one with the same pid."""
     import psutil
 
-    # Linux counts a start from the boot. macOS keeps its date, and lets the boot's drift.
+    # This must not move when the clock is set. On Linux that takes the time since the boot, and on
+    # macOS the date.
     return float(psutil.Process(pid).create_time() - (psutil.boot_time() if psutil.LINUX else 0))
 
 
@@ -86,7 +87,7 @@ class Owner:
     def announce(
         self, slurm_job: str | None = None, log: str | None = None, cluster: str | None = None
     ) -> None:
-        """Stand for a SLURM job, or else for this process."""
+        """Write the owner's file, which names a SLURM job, or else stands for this process."""
         record = {
             "process": this_process(),
             "user": getpass.getuser(),
@@ -100,7 +101,7 @@ class Owner:
 
 
 def owner_records(store: Store) -> dict[str, Json | None]:
-    """By name. None for a damaged one."""
+    """Read each owner's file, by its name. A damaged one gives None."""
     return {path.stem: read_record(path, _OwnerFile) for path in store.owners.glob("*.json")}
 
 
@@ -123,7 +124,7 @@ def heartbeat(owner: Owner) -> Iterator[None]:
 
 @contextmanager
 def holding(store: Store) -> Iterator[Owner]:
-    """A live owner, for as long as this process trains or moves runs."""
+    """Give a live owner, for as long as this process trains or moves runs."""
     owner = Owner.new(store)
     try:
         with heartbeat(owner):
@@ -139,7 +140,7 @@ class _Answer(NamedTuple):
 
 
 class LiveOwners:
-    """Which owners are alive at one moment. Asks SLURM once, and only if it must.
+    """Tells which owners are alive at one moment. It asks SLURM once, and only if it must.
 
     A loop that waits is `patient`: it makes do with SLURM's last answer for a while.
     """
@@ -180,7 +181,7 @@ class LiveOwners:
         return silence < SILENT_FOR_DEAD_SECONDS
 
     def obstacles(self) -> list[str]:
-        """A line for the `jobs` that will not start unless someone acts, by reason."""
+        """Describe the `jobs` that will not start unless someone acts, a line for each reason."""
         stuck: dict[tuple[bool, str], set[str]] = {}
         for name, job in self.jobs.items():
             if job.held or job.hopeless:
@@ -192,7 +193,7 @@ class LiveOwners:
                 f"SLURM job {ids} is held ({reason}): `scontrol release {ids}` lets it go on"
                 if held
                 else f"SLURM job {ids} cannot start ({reason}): `lewis-hydra cancel`, then launch "
-                "with other hydra.launcher settings"
+                "with other values for the hydra.launcher keys"
             )
         return lines
 

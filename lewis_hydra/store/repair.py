@@ -19,7 +19,10 @@ class Diagnosis(NamedTuple):
 
 
 def examine(folder: RunFolder, live_owners: LiveOwners) -> Diagnosis:
-    """Like `run_state`, but sees damage. Quick, since it reads only files that look changed."""
+    """Find a run's state and any damage.
+
+    This is quick, as it reads only files that look changed.
+    """
     result = folder.result()
     state = "done" if result else run_state(folder, live_owners)
     if state in LIVE:

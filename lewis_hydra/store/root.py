@@ -1,4 +1,4 @@
-"""Open a store, which is the `outputs` folder, and find its runs."""
+"""Open a store, the folder that `outputs` names, and find its runs."""
 
 import errno
 import logging
@@ -27,7 +27,7 @@ class _StoreFile(Struct):
 
 @dataclass(unsafe_hash=True)
 class Store:
-    """An outputs folder: where its parts lie, and which runs it has."""
+    """The folder that holds the runs: where its parts lie, and which runs it has."""
 
     root: Path
 
@@ -45,7 +45,7 @@ class Store:
 
     @classmethod
     def at(cls, outputs: str | os.PathLike[str]) -> "Store":
-        """The store at a path, which need not exist yet."""
+        """Return the store at a path, which need not exist yet."""
         store = cls(Path(outputs).expanduser().resolve())
         record = read_record(marker := store.root / "store.json", _StoreFile)
         if record is not None and record["format"] > FORMAT:
@@ -57,9 +57,10 @@ class Store:
 
     @classmethod
     def existing(cls, outputs: str | os.PathLike[str]) -> "Store":
+        """Return the store at a path, which must exist."""
         store = cls.at(outputs)
         if not store.root.is_dir():
-            raise UserError(f"there is no outputs folder at {outputs}")
+            raise UserError(f"there is no store at {outputs}")
         return store
 
     def prepare(self) -> None:
@@ -75,18 +76,19 @@ class Store:
             raise UserError(f"outputs={self.root} is not writable: {error.strerror}") from None
 
     def folders(self) -> dict[str, RunFolder]:
-        """By run id. Only the id in a folder's name counts, so labels are free to change."""
+        """Return the runs' folders by id. Only the id in a name counts, so labels may change."""
         return folders_in(self.runs)
 
     def new_folder(self, config: Config, run_id: str) -> RunFolder:
         return RunFolder(self.runs / f"{label(config)}-seed{config.seed}-{run_id}")
 
     def matches(self, run: str) -> list[RunFolder]:
-        """The runs with this id, the start of one, or this folder name."""
+        """Return the runs with this id, the start of one, or this folder name."""
         wanted = Path(run).name.rpartition("-")[2].lower()
         return [f for run_id, f in self.folders().items() if wanted and run_id.startswith(wanted)]
 
     def find(self, run: str) -> RunFolder:
+        """Return the one run that `matches`, or refuse."""
         matches = self.matches(run)
         if len(matches) != 1:
             problem = f"{len(matches)} runs match" if matches else "no run matches"
@@ -95,7 +97,7 @@ class Store:
 
 
 def folders_in(parent: Path) -> dict[str, RunFolder]:
-    """Run folders by id, in the order of their names. A copy of one is left out."""
+    """Return the run folders in `parent` by id, in the order of their names, without copies."""
     chosen: dict[str, str] = {}
     names = os.listdir(parent) if parent.is_dir() else []
     # Of two names with one id, the original is the shorter of those that we would give.

@@ -1,4 +1,4 @@
-"""Ask SLURM who is alive. Nothing here needs `sacct`."""
+"""Ask SLURM about its jobs and its limits. Nothing here needs `sacct`."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def run_command(command: str, *words: str, cluster: str | None = None) -> str:
 
 
 def queued_jobs(users: set[str], cluster: str | None = None) -> dict[str, QueuedJob]:
-    """The pending and running jobs, by id. An array's tasks have ids like 12_3."""
+    """Return the pending and running jobs, by id. An array's tasks have ids like 12_3."""
     options = ["--noheader", "--all", "--array", "--format=%i|%T|%Q|%r|%o"]
     listing = run_command("squeue", *options, f"--user={','.join(sorted(users))}", cluster=cluster)
     rows = (line.strip().split("|", 4) for line in listing.splitlines())
@@ -57,12 +57,12 @@ def queued_jobs(users: set[str], cluster: str | None = None) -> dict[str, Queued
 
 
 def is_preempted(job: str) -> bool:
-    """True during a preemption's GraceTime. Before and after it, a TERM means something else."""
+    """Return whether a job is in a preemption's GraceTime, and so what a TERM means."""
     described = run_command("scontrol", "show", "job", job)
     return "JobState=RUNNING" in described and bool(re.search(r"PreemptTime=(?!None)", described))
 
 
 def max_array_size(cluster: str | None = None) -> int:
-    settings = run_command("scontrol", "show", "config", cluster=cluster)
-    limits = re.findall(r"(?:^MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", settings, re.M | re.I)
+    described = run_command("scontrol", "show", "config", cluster=cluster)
+    limits = re.findall(r"(?:^MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", described, re.M | re.I)
     return max(1, min(map(int, limits), default=1001))

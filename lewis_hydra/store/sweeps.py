@@ -1,7 +1,7 @@
-"""What was launched: a record per launch, and a sweep for all the launches that share a name.
+"""Keep a record of each launch, and join the launches that share a name into a sweep.
 
-A record never changes, and its file is named by its content. So damage shows, launches at once
-need no lock, and two stores' records are merged by copying them.
+A record never changes, and its file is named by its content. So damage shows, launches at once need
+no lock, and two stores' records are merged by copying them.
 """
 
 import hashlib
@@ -37,7 +37,7 @@ def record(store: Store, sweep: Sweep) -> None:
 
 
 def read_sweeps(store: Store) -> list[Sweep]:
-    """The one that was launched last comes last."""
+    """Read the store's sweeps, with the one that was launched last at the end."""
     sweeps: dict[str, Sweep] = {}
     for launch in sorted(_records(store), key=lambda launch: launch["date"]):
         latest = Sweep(**launch)._replace(runs=frozenset(launch["runs"]))
@@ -49,7 +49,7 @@ def read_sweeps(store: Store) -> list[Sweep]:
 
 
 def runs_of(store: Store, name: str) -> set[str]:
-    """The ids of a sweep's runs, including any that have been removed since."""
+    """Return the ids of a sweep's runs, including any that have been removed since."""
     sweeps = {sweep.name: sweep for sweep in read_sweeps(store)}
     if name not in sweeps:
         known = shorten(", ".join(reversed(sweeps)), 500, placeholder=" ...") or "none"

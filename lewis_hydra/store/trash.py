@@ -45,16 +45,16 @@ class Trash(Store):
         self.where = self.trash
 
     def entries(self) -> list[Path]:
-        """Oldest first."""
+        """List the trash's entries, oldest first."""
         return sorted(path for path in self.trash.glob("[0-9]*") if self.entry in (None, path.name))
 
     def folders(self) -> dict[str, RunFolder]:
-        """The newest copy of each run."""
+        """Return the newest copy of each run."""
         return {run: f for entry in self.entries() for run, f in folders_in(entry).items()}
 
 
 def learners_of(store: Store, run_ids: Container[str]) -> list[RunFolder]:
-    """The other runs whose parent is among these."""
+    """Return the other runs whose parent is among these."""
     learners = []
     for run_id, folder in store.folders().items():
         with suppress(UserError):
@@ -71,7 +71,7 @@ def refuse_live(store: Store, folders: Iterable[RunFolder]) -> None:
 
 
 def discard(store: Store, folders: Iterable[RunFolder], why: str) -> None:
-    """Move runs to the trash. If any is live, none is moved. `why` is a word: `redone`."""
+    """Move runs to the trash, or none if any is live. `why` is one word, such as `redone`."""
     folders = [folder for folder in folders if folder.path.exists()]
     if not folders:
         return
@@ -101,7 +101,7 @@ def _move(folder: RunFolder, entry: Path, owner: Owner) -> None:
 
 
 def discard_to_redo(store: Store, folders: list[RunFolder]) -> None:
-    """Like `discard`, but after a kill `left_to_redo` knows the runs that were not moved."""
+    """Do as `discard` does, but so that after a kill `left_to_redo` knows what was not moved."""
     refuse_live(store, folders)
     runs = {folder.run_id for folder in folders}
     if begun := left_to_redo(store):  # those that a killed launch had moved are struck off too
@@ -111,6 +111,7 @@ def discard_to_redo(store: Store, folders: list[RunFolder]) -> None:
 
 
 def left_to_redo(store: Store) -> set[str]:
+    """Return the ids of the runs that a killed launch had set out to redo."""
     return set(read_json(store.trash / _REDOING) or {})
 
 
@@ -125,7 +126,7 @@ def restore(store: Store, trashed: list[RunFolder]) -> None:
 
 
 def restore_newest(store: Store, trashed: list[RunFolder]) -> None:
-    """`restore` for the newest copies, which finishes a swap that was killed.
+    """Restore the newest copies, and finish any swap that was killed.
 
     By then the newest copy may be the very one that the swap put aside.
     """
@@ -159,7 +160,7 @@ def empty(store: Store, entries: Iterable[Path]) -> None:
 
 
 def draft_path(owner: Owner) -> Path:
-    """Where to put a run together before it is renamed. It is safe while its owner lives."""
+    """Return where to put a run together. Nothing deletes that while its owner lives."""
     return owner.store.runs / f".{owner.name}.tmp"
 
 

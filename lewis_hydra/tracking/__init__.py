@@ -1,1 +1,1 @@
-"""Weights & Biases as a mirror of the store. wandb is imported only when it is used."""
+"""Mirror the store in Weights & Biases. wandb is imported only when it is used."""

@@ -16,6 +16,7 @@ _OFFLINE_ADVICE = "train with wandb.mode=offline, and run `lewis-hydra sync` lat
 
 
 def import_wandb(store: Store | None = None) -> ModuleType:
+    """Import wandb, set up to stay quiet and to send nothing but the runs."""
     # Crash reports and system statistics reach the network even in offline mode.
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     os.environ.setdefault("WANDB_X_DISABLE_STATS", "true")
@@ -51,7 +52,7 @@ def require_api_key() -> None:
 
 
 def require_server(seconds: float) -> None:
-    """The server must answer in time, and take the key."""
+    """Refuse unless the server answers in time, and accepts the key."""
     require_api_key()
     wandb, problems = import_wandb(), [f"no answer within {seconds:g} s"]
 
@@ -77,5 +78,6 @@ def first_line(error: BaseException) -> str:
 
 
 def online(options: WandbConfig, **changes: Any) -> WandbConfig:
+    """Return the options for online mode, with those of `changes` that are not None."""
     given = {key: value for key, value in changes.items() if value is not None}
     return replace(options, mode="online", **given)

@@ -47,7 +47,10 @@ def _destination(options: WandbConfig) -> str:
 
 
 def _record(folder: RunFolder) -> Json:
-    """The run's wandb.json. Its id has a random suffix, as W&B never reuses a deleted run's."""
+    """Read or create the run's wandb.json.
+
+    Its id has a random suffix, as W&B never reuses that of a deleted run.
+    """
     path = folder.path / "wandb.json"
     if (record := read_record(path, _WandbFile)) is None:
         write_json(path, record := {"id": f"{folder.run_id}-{token()[:6]}"})
@@ -55,7 +58,7 @@ def _record(folder: RunFolder) -> Json:
 
 
 def _version(folder: RunFolder, result: Json | None, state: str) -> str:
-    """A hash that changes whenever there is more to upload, as after `rescore`."""
+    """Return a hash that changes whenever there is more to upload, as after `rescore`."""
     content = result or [state == "failed", len(folder.history())]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -66,12 +69,13 @@ def _is_uploaded(folder: RunFolder, options: WandbConfig, state: str) -> bool:
 
 
 def _as_numbers(cells: tuple[str, ...]) -> list[Any]:
-    """A column of a language file, which stays text if it has a user's words."""
+    """Turn a column of a language file into numbers, unless it has a user's words."""
     is_number = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?").fullmatch
     return [*map(json.loads, cells)] if all(map(is_number, cells)) else list(cells)
 
 
 def _summary(result: Json, history: list[Json]) -> Json:
+    """Flatten a result for W&B. A user's metric also goes by its bare name, if that is free."""
     ours = {k: v for k, v in result.items() if v is None or isinstance(v, int | float | str)}
     taken = {"language", *ours, *(key for row in history for key in row)}
     extra = result.get("extra", {})
@@ -132,6 +136,7 @@ class Upload:
         return history
 
     def finish(self, state: str) -> None:
+        """Send the rest of the history and any result, and close the W&B run."""
         result = self.folder.result()
         try:
             history = self.send_history()
@@ -181,6 +186,7 @@ class Mirror:
             self.thread.start()
 
     def close(self, state: str) -> None:
+        """Tell W&B how the run has ended, and wait a limited time for the upload."""
         self.state = state
         self.ended.set()
         if self.options.mode == "offline" and state == "done":

@@ -1,1 +1,1 @@
-"""All that finds, pins, loads and checks a user's code."""
+"""Find, copy, load and check a user's code. `pins.py` ties it, and their data, to a run's id."""

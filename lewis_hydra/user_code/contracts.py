@@ -1,4 +1,4 @@
-"""Check that a user's classes keep the contracts of docs/guide/game.md and method.md."""
+"""Check that a user's classes keep the rules of docs/guide/game.md and method.md."""
 
 import inspect
 import pickle
@@ -26,16 +26,16 @@ MEMBERS = {
     "estimator": ("choose", "loss", "setup", "after_step"),
     "probes": ("measure",),
 }
-_ROWS = 7  # of a trial batch: unlike any likely size, so that swapped axes show
+_ROWS = 7  # of the batch that the checks play: unlike any likely size, so that swapped axes show
 
 
 def check_game_and_agents(game: Round, sender: AgentFactory, receiver: AgentFactory) -> None:
-    """Play a small batch with each of these that is a user's."""
+    """Play a small batch with the task and with each agent, if it is a user's."""
     config, task = game.config, game.task
     trial = task.deal(_some_items(task))
     if config.game.task is not None:
         with user_errors("game.task", config.game.task):
-            _check_game(task, trial)
+            _check_task(task, trial)
     for key, spec, make, check in (
         ("agent.sender", config.agent.sender, sender, _check_sender),
         ("agent.receiver", config.agent.receiver, receiver, _check_receiver),
@@ -55,7 +55,7 @@ def _some_items(task: Task) -> Tensor:
     return train[torch.arange(_ROWS) % len(train)]
 
 
-def _check_game(task: Task, trial: Trial) -> None:
+def _check_task(task: Task, trial: Trial) -> None:
     output = torch.rand(_ROWS, *task.output_shape, device=task.device, requires_grad=True)
     _check_gradient(task.cost(output, trial), "`cost` must return one for each row")
     right = task.right(output.detach(), trial)
@@ -111,12 +111,12 @@ def _check_gradient(values: Tensor, rule: str, *of_a_row: int) -> None:
 
 
 def check_noise(noise: View, game: Round) -> None:
-    """A user's noise must keep a message's shape."""
+    """Refuse a user's noise that changes a message's shape."""
     _changed_by(noise, _some_messages(game))
 
 
 def check_view(view: View, game: Round) -> None:
-    """A user's view must keep the inputs' shape, unless an encoder follows it."""
+    """Refuse a user's view that changes the inputs' shape, unless an encoder follows it."""
     inputs = game.task.inputs_of(_some_items(game.task))
     seen = _changed_by(view, inputs, may_resize=game.config.agent.encoder is not None)
     if inputs.dim() > 2 and inputs.min() < 0 and seen.min() == 0 and seen.max() <= 1:
@@ -129,13 +129,13 @@ def check_view(view: View, game: Round) -> None:
 def _changed_by(change: View, given: Tensor, may_resize: bool = False) -> Tensor:
     changed, axes = change(given.clone()), 1 if may_resize else None
     if not isinstance(changed, Tensor) or changed.shape[:axes] != given.shape[:axes]:
-        problem = f"it must return the like, not {shape_of(changed)}"
-        raise UserError(f"given {shape_of(given)}, {problem}")
+        same = "as many rows" if may_resize else "the same shape"
+        raise UserError(f"given {shape_of(given)}, it must return {same}, not {shape_of(changed)}")
     return changed
 
 
 def check_members(key: str, instance: object) -> None:
-    """Refuse a method, estimator or probe of which we would not call what its author meant."""
+    """Refuse a method, estimator or probe with a member that is misnamed or never called."""
     group, who = key.partition(".")[0], f"{key} ({type(instance).__name__})"
     if not (known := MEMBERS.get(group)):
         return
@@ -159,7 +159,7 @@ def _check_spelling(key: str, instance: object, absent: Collection[str]) -> None
 
 
 def _unused_members(instance: object) -> Iterator[str]:
-    """The public members that a class defines, and that its own source never reads."""
+    """Yield the public members that a class defines, and that its own source never reads."""
     source = ""
     for cls in set(type(instance).__mro__) - {object, nn.Module}:
         with suppress(OSError, TypeError):
@@ -186,7 +186,7 @@ def check_trained(method: object, trained: set[Tensor]) -> None:
 
 
 def unsaved_state(holder: object) -> dict[str, bytes]:
-    """The attributes that a checkpoint leaves out, in a form that shows a change."""
+    """Pickle the attributes that a checkpoint leaves out, so that a change in them shows."""
     state = {}
     for name, value in attributes_of(holder).items():
         first = next(iter(value), None) if isinstance(value, list | tuple) else None

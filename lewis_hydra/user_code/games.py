@@ -1,4 +1,4 @@
-"""Build a user's own game, and read its objects."""
+"""Build a user's own task, the class at `game.task`, and read its objects."""
 
 import os
 import sys
@@ -27,7 +27,7 @@ _recordings: list[dict[str, Path]] = []  # of `_files_opened`
 
 
 def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int], dict[str, Path]]:
-    """An instance of a user's game, the sizes that it asked for, and the files that it read."""
+    """Build a user's task, and return it with the sizes that it took and the files that it read."""
     make = sources.load(game.task, store)
     sizes = sources.asked_for(make, {"i_att": game.i_att, "i_val": game.i_val})
     if len(sizes) == 2:
@@ -38,9 +38,10 @@ def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int], dic
 
 
 def pin_own_game(game: GameConfig, pinned: sources.Sources) -> tuple[dict[str, Any], ObjectData]:
-    """The keys that a user's game settles, and its objects.
+    """Return the keys that a user's task settles, and its objects.
 
-    These join its source among the `pinned`, so that the id follows any file that they come from.
+    The objects are copied into `pinned` along with its source, so that the run's id follows any
+    file that they come from.
     """
     own = sources.Sources(pinned.folders, pinned.store)
     spec = own.pin(game.task, "game.task")
@@ -58,7 +59,7 @@ def pin_own_game(game: GameConfig, pinned: sources.Sources) -> tuple[dict[str, A
 
 
 def _folder_to_read_in(game: GameConfig, store: Store) -> Path:
-    """The current one, unless the files that the game read there at planning have changed."""
+    """Return the current folder, or the store's copy if the task's files have changed since."""
     for copy in digests_in((game.found or {}).get("files")):
         names = load_files(store, copy)
         if digest({n: read_content(Path(n)) for n in names if os.path.isfile(n)}) != copy:
@@ -68,7 +69,7 @@ def _folder_to_read_in(game: GameConfig, store: Store) -> Path:
 
 @contextmanager
 def _files_opened() -> Iterator[dict[str, Path]]:
-    """Records the files under the current folder that are opened for reading by a relative path."""
+    """Record the files under the current folder that are opened for reading by a relative path."""
     _listen()
     files: dict[str, Path] = {}
     _recordings.append(files)
@@ -90,7 +91,7 @@ def _listen() -> None:
 
 
 def _objects_of(rules: Any) -> Arrays:
-    """The game's inputs, targets and context, checked, as the store keeps them."""
+    """Check the task's inputs, targets and context, and return them as the store keeps them."""
     for name in ("inputs", "outputs", "cost", "right"):
         if getattr(rules, name, None) is None:
             raise UserError(f"it has no `{name}`")

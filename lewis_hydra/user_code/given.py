@@ -1,7 +1,7 @@
-"""Languages and starting weights that a run is given, as snapshots in the store.
+"""Read the languages and starting weights that a run is given, and load the store's copies.
 
 A config names one as NAME@DIGEST. Only the digest enters the run's id, and the run needs no more
-than the snapshot, whatever becomes of the original.
+than the copy, whatever becomes of the original.
 """
 
 from pathlib import Path
@@ -24,14 +24,14 @@ def as_files(arrays: Arrays) -> dict[str, bytes]:
 
 
 def load_given(name: str, store: Store) -> Arrays:
-    """The arrays that NAME@DIGEST stands for."""
+    """Return the arrays that NAME@DIGEST stands for."""
     return decode_arrays(bytes(load_files(store, name.rpartition("@")[2])[FILE])) or {}
 
 
 def language_table(
     file: str, config: Config, data: "ObjectData | None", store: Store
 ) -> tuple[str, Arrays]:
-    """The name of a language file, and its `symbols` [objects, c_len] for this game.
+    """Return the name of a language file, and its `symbols` [objects, c_len] for this game.
 
     `data` are the game's objects, if they were just read and so are not yet in the store.
     """
@@ -53,7 +53,7 @@ def language_table(
 
 
 def starting_weights(source: str, role: str, store: Store) -> tuple[str, Arrays]:
-    """The name and the weights of all the agents in one role, of a run or of its weights' file."""
+    """Return a name and the weights of all Senders or all Receivers, from a run or its file."""
     path = Path(source).expanduser()
     if (file := path / "agents.safetensors" if path.is_dir() else path).is_file():
         name = path.name.rpartition("-")[2] if path.is_dir() else path.name

@@ -30,7 +30,7 @@ def check_name(name: str) -> None:
 
 
 def measure(name: str, spec: Spec, language: Language, store: Store) -> float | None:
-    """A user's metric of one language, or None if it is undefined."""
+    """Apply a user's metric to one language. None means that it is undefined there."""
     featured = language.features is not None and not language.inputs.shape[1]
     inputs = np.array(language.features if featured else language.inputs)
     try:
@@ -61,14 +61,14 @@ def measure_senders(
 
 
 def reason_key(name: str) -> str:
-    """Its key under `undefined`, where a built-in metric of the same name keeps its own."""
+    """Return a user's metric's key under `undefined`, apart from a built-in one of its name."""
     return EXTRA + name if metric_of(name) else name
 
 
 def add_metrics(
     result: Json, specs: Mapping[str, Spec], languages: Sequence[Language], store: Store
 ) -> None:
-    """Each metric's mean over the Senders goes under `extra`.
+    """Put each metric's mean over the Senders into the result, under `extra`.
 
     One that fails is None, with its reason under `undefined`: it does not undo the training.
     """
@@ -134,5 +134,5 @@ def update_metrics(store: Store, asked: Mapping[RunFolder, MetricsConfig]) -> in
 
 
 def _function(spec: Spec) -> str:
-    """What stays the same when a metric's source, or a file that it reads, is edited."""
+    """Identify a metric by what stays the same when its source, or a file of its, is edited."""
     return re.sub(r"\b[0-9a-f]{16}\b", "", repr(sorted(spec.items())))

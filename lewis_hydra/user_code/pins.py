@@ -37,7 +37,7 @@ class Pins:
         self._read: dict[str, Any] = {}  # by what it depends on
 
     def pin(self, config: Config) -> Config:
-        """The config as it is named and stored. Writes nothing to the store."""
+        """Return the config as it is hashed and stored. This writes nothing to the store."""
         expand(config.metrics.more)  # refuses an unknown metric
         config, data = self._pin_game(self._pin_classes(normalised(config)))
         config = self._pin_given(config, data)
@@ -55,7 +55,7 @@ class Pins:
         return self._read[memo]
 
     def _pin_classes(self, config: Config) -> Config:
-        # A user's game is pinned with its objects, and a learner's game and channel were before.
+        # A user's task is pinned with its objects, and a learner's game and channel were before.
         elsewhere = ("game.", "channel.") if config.parent is not None else ("game.task",)
         for key, spec in user_classes(config).items():
             if not is_name(name := key.rpartition(".")[2]):
@@ -71,7 +71,10 @@ class Pins:
         return config
 
     def _is_subclass(self, spec: Spec | None, role: str) -> bool:
-        """Whether a user's agent extends ours. It is imported only if its source names us."""
+        """Return whether a user's agent extends ours.
+
+        It is imported only if its source names us.
+        """
         if spec is None:
             return False
         texts = spec["_target_"].encode(), *self.sources.copies[spec["_source_"]].values()
@@ -81,7 +84,7 @@ class Pins:
         return any(base.__module__.startswith("lewis_hydra.") for base in bases)
 
     def _only_costs(self, spec: Spec, name: str) -> bool:
-        """Whether a method changes nothing but Sender's cost."""
+        """Return whether a method changes nothing but Sender's cost."""
         method = self._class(spec, f"methods.{name}")
         return isinstance(method, type) and not any(hasattr(method, m) for m in BEYOND_COST)
 
@@ -93,7 +96,7 @@ class Pins:
         return self._once(imported, spec["_source_"], spec["_target_"])
 
     def _pin_game(self, config: Config) -> "tuple[Config, ObjectData | None]":
-        """With the sizes that its objects have. Also returns them, if they had to be read."""
+        """Settle the game's sizes from its objects. Also return the objects, if they were read."""
         game, data = config.game, None
         plain = game.i_att > 1 and (game.values, game.data, game.task, game.found) == (None,) * 4
         # A learner has its parent's game, and a stored config its own, as they were pinned then.
@@ -120,7 +123,7 @@ class Pins:
         return config, data
 
     def _read_objects(self, game: GameConfig) -> Any:
-        """The keys that a file or a user's game settles, and its objects."""
+        """Return the keys that a file or a user's task settles, and its objects."""
         if game.task is None:
             reading = {key: getattr(game, key) for key in ("data", "frequencies", *READING_KEYS)}
             return self._once(partial(self._read_data, game), reading)
@@ -185,6 +188,9 @@ def _sizes(found: dict[str, Any]) -> dict[str, int]:
 
 
 def _is_thin_sample(game: GameConfig) -> bool:
-    """Whether its values may be too rare for the default split. `check_playable` checks others."""
+    """Return whether a sample's values may be too rare for the default split.
+
+    `check_playable` checks the other splits.
+    """
     default = game.test_fraction == TEST_FRACTION and not game.validation_fraction
     return bool(game.sample) and default and game.n_train < sum(game.sizes)

@@ -1,4 +1,8 @@
-"""Find the source of a user's classes and functions, copy it to the store, and load that copy."""
+"""Find the source of a user's classes and functions, copy it to the store, and load that copy.
+
+A spec is the part of a config that names one: its `_target_`, its keywords, and once it is pinned,
+the digest of its source as `_source_`.
+"""
 
 import ast
 import importlib
@@ -23,16 +27,16 @@ from lewis_hydra.store import Store
 from lewis_hydra.store.code import PINNED, digest, digests_in, load_files, read_content, save_files
 from lewis_hydra.store.files import Content, DamagedError
 
-# PyTorch's own classes fit at these keys. Its version is recorded, and as ever names no run.
+# PyTorch's own classes fit at these keys. Its version is recorded, but enters no run's id.
 _KEYS_FOR_PYTORCH = ("optimizer.custom", "channel.custom", "game.view", "agent.encoder")
 
-_loaded: dict[str, Path] = {}  # top-level module -> the snapshot that it was imported from
-_checked: set[Path] = set()  # those that were checked, and may be on the import path
+_loaded: dict[str, Path] = {}  # top-level module -> the copy that it was imported from
+_checked: set[Path] = set()  # the copies that were found intact, and may be on the import path
 _distributions = cache(metadata.packages_distributions)
 
 
 def code_folders(config_dirs: list[Path]) -> list[Path]:
-    """Where a user's modules may lie: here, in the --config-dir, or beside it."""
+    """List where a user's modules may lie: here, in the --config-dir, or beside it."""
     return [Path.cwd(), *config_dirs, *(folder.parent for folder in config_dirs)]
 
 
@@ -41,14 +45,14 @@ class Sources:
 
     def __init__(self, folders: list[Path], store: Store | None = None) -> None:
         self.folders, self.store = folders, store
-        # A snapshot that is on the import path would hide later edits to the original.
+        # A copy that is on the import path would hide later edits to the original.
         self._importable = [Path(e) for e in sys.path if e and Path(e) not in _checked]
         self.copies: dict[str, Mapping[str, Content]] = {}  # by digest
         # Each file is read once, so that all the runs of a launch get the same.
         self._pin_targets, self._pin_keyword = cache(self._read_targets), cache(self._read_keyword)
 
     def pin(self, spec: object, key: str) -> Spec:
-        """The spec with the digest of its source, and as NAME@DIGEST each file that it names."""
+        """Add its source's digest to a spec, and write each file that it names as NAME@DIGEST."""
         if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
             raise UserError(f"{key} needs a _target_, as in {key}._target_=my_module.Name")
         if self.is_pinned(spec.get("_source_") and spec):
@@ -57,9 +61,9 @@ class Sources:
         return {**_with_keywords(spec, self._pin_keyword), "_source_": source}
 
     def is_pinned(self, value: object) -> bool:
-        """True for a value from a stored config, whose files are then collected from their copy.
+        """Return whether a value is from a stored config, and if so collect its files again.
 
-        That lies in the store, or in the folder of an export.
+        They come from their copy, which lies in the store or in the folder of an export.
         """
         names = list(digests_in(value))
         for name in set(names) - self.copies.keys():
@@ -76,6 +80,7 @@ class Sources:
         return bool(names)
 
     def add(self, files: Mapping[str, Content]) -> str:
+        """Keep these files for the store, and return their digest."""
         self.copies[name := digest(files)] = files
         return name
 
@@ -85,7 +90,7 @@ class Sources:
 
     @contextmanager
     def in_temporary_store(self) -> Iterator[Store]:
-        """For importing what was pinned, since planning writes nothing to the real store."""
+        """Give a store to import the copies from, since planning writes nothing to the real one."""
         with tempfile.TemporaryDirectory() as folder:
             self.save(store := Store(Path(folder)))
             yield store
@@ -104,8 +109,8 @@ class Sources:
         module = target.rpartition(".")[0]
         if module == "__main__":
             raise UserError(
-                f"{key}._target_={target}: a run keeps its code as a file, and a notebook cell or "
-                "the running script is none that workers can import. Begin the cell with "
+                f"{key}._target_={target}: a run keeps its code as a file, and workers cannot "
+                "import a notebook cell or the running script. Begin the cell with "
                 "`%%writefile my_code.py` (or move the code there, with its imports), run it, and "
                 f"use {key}._target_=my_code.{target.rpartition('.')[2]}"
             )
@@ -147,7 +152,7 @@ def find(spec: Spec, store: Store) -> object:
 
 
 def load(spec: Spec, store: Store) -> Callable[..., Any]:
-    """The pinned target, with the spec's keyword arguments bound."""
+    """Return the pinned target, with the spec's keywords bound."""
     from hydra.utils import instantiate
 
     def path_of(text: str) -> str:
@@ -159,7 +164,7 @@ def load(spec: Spec, store: Store) -> Callable[..., Any]:
 
 
 def package_versions(specs: Iterable[Spec], store: Store) -> dict[str, str]:
-    """The versions of the installed packages that these targets lie in, or that they import."""
+    """Return the versions of the installed packages that these targets lie in or import."""
     modules: set[str] = set()
     for spec in specs:
         modules.update(_targets(spec))
@@ -171,14 +176,14 @@ def package_versions(specs: Iterable[Spec], store: Store) -> dict[str, str]:
 
 
 def takes_any_keyword(make: Any) -> bool:
-    """Whether a loaded target has **kwargs."""
+    """Return whether a loaded target has **kwargs."""
     return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(make.func).parameters.values())
 
 
 def asked_for(
     make: Any, offered: Mapping[str, Any], on_request: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """The sizes to pass to a loaded target: those that it names as arguments.
+    """Return the sizes to pass to a loaded target: those that it names as arguments.
 
     With **kwargs it gets all of `offered`. It gets one of `on_request` only if neither a default
     nor its config gives that argument a value.
@@ -187,7 +192,7 @@ def asked_for(
     sizes = {name: size for name, size in offered.items() if takes_all or name in parameters}
     for name in sizes.keys() & make.keywords.keys():
         if make.keywords[name] != sizes[name]:
-            raise UserError(f"its {name} comes from the run's config, and cannot be set apart")
+            raise UserError(f"its {name} comes from the run's config, so leave that keyword out")
     bare = {name for name, p in parameters.items() if p.default is p.empty} - make.keywords.keys()
     return sizes | {name: size for name, size in (on_request or {}).items() if name in bare}
 
@@ -211,7 +216,7 @@ def user_errors(key: str, spec: Spec) -> Iterator[None]:
 
 @contextmanager
 def errors_in_user_code(config: Config) -> Iterator[None]:
-    """The same for an error that passed through any of a run's classes. Others stay as they are."""
+    """Do as `user_errors` does for an error that passed through any of a run's classes."""
     try:
         yield
     except Exception as error:
@@ -237,7 +242,7 @@ def _targets(value: object) -> Iterator[str]:
 
 
 def _with_keywords(value: Any, change: Callable[[str], str]) -> Any:
-    """A spec with each text among its keyword arguments changed, however deep it lies."""
+    """Apply `change` to each text among a spec's keywords, however deep it lies."""
     if isinstance(value, dict):
         return {k: v if k == "_target_" else _with_keywords(v, change) for k, v in value.items()}
     if isinstance(value, list):
@@ -257,7 +262,7 @@ def _file(root: Path, module: str) -> Path | None:
 
 
 def _with_local_imports(module: str, root: Path, others: list[Path]) -> dict[str, bytes]:
-    """A module's file, and those of the user's that it imports, directly or not."""
+    """Return a module's file, and those of the user's that it imports, directly or not."""
     files: dict[str, bytes] = {}
     waiting = [module]
     while waiting:
@@ -276,7 +281,10 @@ def _with_local_imports(module: str, root: Path, others: list[Path]) -> dict[str
 
 
 def _is_library(home: Path, package: str) -> bool:
-    """Clusters put libraries on PYTHONPATH too, and a copy would lack their compiled parts."""
+    """Return whether a package is a library, which is not copied.
+
+    Clusters put libraries on PYTHONPATH too, and a copy would lack their compiled parts.
+    """
     if package in sys.stdlib_module_names or _installed(home):
         return True
     return any(home.glob("*.dist-info")) or any((home / package).rglob("*.so"))
