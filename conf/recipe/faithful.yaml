@@ -1,19 +1,23 @@
 # @package _global_
-# recipe=robust with agents that start out forgetting, as a first step towards the paper's languages.
-# The null batch size follows the setting, and so does the temperature that the heat stands for.
+# Quick training whose languages are of the paper's kind. Start with it: see docs/guide/recipes.md.
 recipe: faithful
 agent:
   hidden: 64
-  sender_embedding: 32
-  receiver_embedding: 32
+  sender_embedding: 24
+  receiver_embedding: 16
   input_gain: 1.0
-  memory_bias: -3.0
+  # The gates' biases run from -10 to 1. Most units start out forgetting, so that a symbol's
+  # position matters, and a few remember, so that long messages are still learnt.
+  memory_bias: -4.5
+  memory_spread: 5.5
 estimator:
   baseline: leave_one_out
   messages_per_input: 4
+  trials_per_message: 32
   entropy_weight: 0.04
   cost_margin: 3.0
-  heat: 0.7
+  heat: 0.35
+  heat_length: 3
 optimizer:
   name: soap
   lr: 0.02

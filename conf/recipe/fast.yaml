@@ -1,6 +1,6 @@
 # @package _global_
-# The same game with small agents and a low-variance gradient: see docs/performance.md.
-# A null batch size or entropy weight follows the setting.
+# Small agents with plain leave-one-out REINFORCE and AdamW. It often stalls unless the channel is
+# far larger than the input space, so prefer recipe=faithful for a new study.
 recipe: fast
 agent:
   hidden: 48

@@ -1,6 +1,6 @@
 # @package _global_
-# The same game again, for tight channels, LSTMs and deeper agents too: see docs/recipes.md.
-# The null batch size follows the setting, and so does the temperature that the heat stands for.
+# The quickest training, and the surest on a tight channel. Its languages are bags of symbols, which
+# the paper's are not: see docs/guide/recipes.md.
 recipe: robust
 agent:
   hidden: 64

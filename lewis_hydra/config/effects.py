@@ -53,6 +53,11 @@ def _of_estimator(config: Config) -> Iterator[tuple[str, str]]:
             yield "estimator.anneal_steps", "the first temperature is the final one"
     if not estimator.is_leave_one_out:
         yield "estimator.cost_margin estimator.heat", "it needs estimator.baseline=leave_one_out"
+    if not (estimator.is_leave_one_out and estimator.heat):
+        yield "estimator.heat_length", "it needs an estimator.heat"
+    if not config.can_deal_several_trials:
+        why = "it needs discrimination among fresh distractors, and no Receiver, encoder or view"
+        yield "estimator.trials_per_message", why + " of your own"
 
 
 def _of_training(config: Config) -> Iterator[tuple[str, str]]:
@@ -97,7 +102,7 @@ def _rules_of_agents(config: Config) -> list[tuple[bool, str, str]]:
         ),
         (
             not {"gru", "lstm"} & set(cells.values()),
-            "agent.memory_bias",
+            "agent.memory_bias agent.memory_spread",
             "it needs a built-in GRU or LSTM",
         ),
         ("transformer" not in cells.values(), "agent.heads", "it needs a Transformer"),

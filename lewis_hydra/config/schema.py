@@ -179,6 +179,7 @@ class AgentConfig:
     impatient: bool = optional(False)
     input_gain: float | None = optional(None)
     memory_bias: float = optional(0.0)
+    memory_spread: float = optional(0.0)
     encoder: Any = optional(None)  # a user's module, between an input and a built-in agent
     # A finished run; once pinned, NAME@DIGEST.
     sender_from: str | None = optional(None)
@@ -244,6 +245,8 @@ class EstimatorConfig:
     final_temperature: float = optional(1.0)
     anneal_steps: int = optional(1000)
     heat: float = optional(0.0)
+    heat_length: int | None = optional(None)
+    trials_per_message: int = optional(1)
     reward: str = optional("loss")
     hard: bool = optional(True)
     custom: Any = optional(None)  # a user's estimator
@@ -379,17 +382,37 @@ class Config:
     def hot_temperatures(self) -> tuple[float, float]:
         """Of the first hot phase, and of later ones, which must melt a language that has set.
 
-        Lower on a wider channel, which Sender would otherwise fill with synonyms.
+        Lower on a wider channel, which Sender would otherwise fill with synonyms. With a
+        `heat_length`, only the length of a message counts.
         """
         game, heat = self.game, self.estimator.heat
         room = max(0, log(self.channel.capacity) - log(game.n_inputs))
         first, parts = heat / (1 + room / 3), 1.0
+        if length := self.estimator.heat_length:
+            first = heat * min(1, length / self.channel.c_len) ** 2
         # What two inputs pay for sharing a message must outweigh the temperature in any game.
         if game.kind == "reconstruction":  # the cost is a mean over attributes; they differ in one
             parts = len(game.sizes)
         elif game.kind == "discrimination":  # they pay only when one is dealt beside the other
             parts = max(1, (game.n_train - 1) / (game.candidates_in("train") - 1))
         return first / parts, min(2 * first, 1.2 * heat) / parts
+
+    @property
+    def trials_per_message(self) -> int:
+        """How many trials a message's loss is averaged over in training. No distractor repeats."""
+        game = self.game
+        if not self.can_deal_several_trials:
+            return 1
+        most = (game.n_train - 1) // (game.candidates_in("train") - 1)
+        return max(1, min(self.estimator.trials_per_message, most))
+
+    @property
+    def can_deal_several_trials(self) -> bool:
+        """Whether distractors are drawn at random, and cheap for Receiver to score one by one."""
+        game, agent = self.game, self.agent
+        at_random = game.distractors == "fresh" and game.shared_attributes is None
+        users_own = agent.receiver or agent.encoder or game.view
+        return game.kind == "discrimination" and at_random and not users_own
 
     def derived_values(self) -> dict[str, float | None]:
         """What training uses without its being typed, so that a sweep may vary it unawares."""
@@ -398,6 +421,7 @@ class Config:
             "batch_size": self.batch_size,
             "entropy_weight": self.entropy_weight,
             "learning_rate": self.lr,
+            "n_trials": self.trials_per_message if self.game.candidates else None,
             "hot_temperature": round(self.hot_temperatures[0], 6) if hot else None,
         }
 

@@ -38,7 +38,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "game.test_fraction game.validation_fraction": (0, 0.99),
     "game.candidates game.test_candidates": (2, 16_384),
     "channel.c_voc": (1, MAX_VALUES),
-    "channel.c_len": (1, 256),
+    "channel.c_len estimator.heat_length": (1, 256),
     "channel.noise training.revisit training.stop_acc training.give_up_below": (0, 1),
     "channel.length_cost channel.laziness estimator.entropy_weight estimator.heat": (0, 1000),
     "agent.hidden agent.sender_hidden agent.receiver_hidden": (1, 16_384),
@@ -46,6 +46,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "agent.sender_embedding agent.receiver_embedding agent.heads": (1, 16_384),
     "agent.input_gain": (1e-6, 1000),
     "agent.memory_bias": (-10, 10),
+    "agent.memory_spread": (0, 10),
     "optimizer.lr_width": (1, 16_384),
     "training.revisit_memory": (0, 0.999),
     "agent.reset_receiver_every": (1, _MANY),
@@ -53,7 +54,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "population.sender_speeds population.receiver_speeds": (0, 1),
     "population.generations": (1, 10_000),
     "population.imitation_steps population.listening_steps": (0, _MANY),
-    "estimator.messages_per_input threads": (1, 1024),
+    "estimator.messages_per_input estimator.trials_per_message threads": (1, 1024),
     "estimator.cost_margin": (1e-6, 1e6),
     "estimator.temperature estimator.final_temperature": (0.001, 1000),
     "estimator.anneal_steps optimizer.decay_steps metrics.every": (1, _MANY),
@@ -261,7 +262,8 @@ def _check_memory(config: Config) -> None:
     game, channel, population = config.game, config.channel, config.population
     rows = config.batch_size * config.estimator.messages_per_input
     floats_per_row = 3 * (channel.c_len * channel.n_symbols + game.n_features)
-    floats_per_row += 3 * game.candidates_in("train") * config.agent.of_receiver.hidden
+    candidates = config.trials_per_message * game.candidates_in("train")
+    floats_per_row += 3 * candidates * config.agent.of_receiver.hidden
     weights = 0
     roles = (
         (config.agent.of_sender, population.senders),

@@ -28,11 +28,11 @@ _SHARED_KEYS = {"seed", "parent", "language", "corrections", "methods"} | _keys(
     channel="c_voc c_len noise variable length_cost laziness",
     agent="cell hidden layers sender_cell sender_hidden sender_layers sender_embedding "
     "receiver_cell receiver_hidden receiver_layers receiver_embedding reset_receiver_every "
-    "impatient input_gain memory_bias sender_from receiver_from encoder",
+    "impatient input_gain memory_bias memory_spread sender_from receiver_from encoder",
     population="senders receivers sender_speeds receiver_speeds "
     "generations imitation_steps listening_steps pairs",
     estimator="name baseline messages_per_input entropy_weight cost_margin heat "
-    "temperature final_temperature anneal_steps reward hard",
+    "heat_length trials_per_message temperature final_temperature anneal_steps reward hard",
     optimizer="name lr beta1 beta2 weight_decay decay_steps cold_factor lr_width "
     "sender_lr receiver_lr clip_norm",
     training="batch_size order revisit revisit_memory epoch_repeats max_epochs max_steps "

@@ -183,11 +183,11 @@ class Round:
         context = task.context(trial, self.view)
         if not self.config.agent.impatient:
             output = self.hear(receiver, heard, context)
-            return heard, output, task.cost(output, trial)
+            return heard, task.answer(output), task.cost(output, trial)
         reader = cast(Receiver, receiver)  # Rita et al. (2020): it guesses after every symbol
         outputs = [reader.head(state, **context).float() for state in reader.read(heard)]
         losses = torch.stack([task.cost(output, trial) for output in outputs], dim=1)
-        return heard, outputs[-1], self.channel.mean(losses, message)
+        return heard, task.answer(outputs[-1]), self.channel.mean(losses, message)
 
     def hear(self, receiver: nn.Module, message: Tensor, context: dict[str, Any]) -> Tensor:
         """Receiver's output, given what else it sees."""

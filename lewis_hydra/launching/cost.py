@@ -112,6 +112,8 @@ def _expected_in_stage(config: Config) -> int:
         to_converge = 5500 * size**0.3  # the published runs' mean, at 10,000 inputs
     if config.game.kind == "own":  # as in examples/my_game.py
         to_converge *= 2
+    elif config.trials_per_message > 1:
+        to_converge *= 2
     elif config.game.kind == "discrimination":  # its last errors are rare, so it mostly stalls
         to_converge = max(to_converge, 3 * (config.training.patience or 0))
     population = config.population

@@ -143,7 +143,8 @@ class RunParts:
     def _network(self, network: Network) -> dict[str, Any]:
         agent, channel = self.config.agent, self.config.channel
         sizes = {"c_voc": channel.n_symbols, "c_len": channel.c_len}
-        return network._asdict() | sizes | {"heads": agent.heads, "memory_bias": agent.memory_bias}
+        memory = {"memory_bias": agent.memory_bias, "memory_spread": agent.memory_spread}
+        return network._asdict() | sizes | memory | {"heads": agent.heads}
 
     def _own_agent(
         self, role: str, ours: type[nn.Module], keywords: Callable[[], dict[str, Any]]

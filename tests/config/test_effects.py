@@ -22,6 +22,8 @@ OTHER_VALUES = {
     "estimator.baseline": "leave_one_out",
     "estimator.cost_margin": 0.01,
     "estimator.heat": 0.5,
+    "estimator.heat_length": 1,
+    "estimator.trials_per_message": 3,
     "optimizer.cold_factor": 0.1,
     "optimizer.beta2": 0.5,
     "optimizer.sender_lr": 0.5,
@@ -43,6 +45,7 @@ OTHER_VALUES = {
     "training.patience": 1,
     "agent.input_gain": 3.0,
     "agent.memory_bias": 2.0,
+    "agent.memory_spread": 2.0,
     "agent.heads": 2,
     **{
         f"agent.{role}{name}": value
@@ -69,13 +72,17 @@ def trained(config, store):
         ({"training.order": "random", "training.max_epochs": None}, "training.epoch_repeats"),
         (
             {"agent.sender_cell": "rnn", "agent.receiver_cell": "ffn"},
-            "agent.memory_bias agent.cell",
+            "agent.memory_bias agent.memory_spread agent.cell",
         ),
         (OWN_SENDER | OWN_RECEIVER, "agent.hidden agent.sender_hidden agent.input_gain"),
         (OWN_SENDER | OWN_RECEIVER | {"optimizer.lr_width": 20}, "agent.receiver_layers"),
         (
             {"game.name": "discrimination", "game.candidates": 2, "game.test_fraction": 0.0},
             "game.test_candidates",
+        ),
+        (
+            {"game.name": "discrimination", "game.candidates": 2, "game.distractors": "batch"},
+            "estimator.trials_per_message estimator.heat_length",
         ),
         ({"training.frozen": ["sender"]}, "optimizer.sender_lr"),
         ({"agent.reset_receiver_every": 6}, "agent.reset_receiver_every"),

@@ -116,6 +116,10 @@ CHOOSING = {"game.name": "discrimination", "game.candidates": 4}
 OTHER_GAMES = {
     "discrimination": CHOOSING,
     "distractors from the batch": CHOOSING | {"game.distractors": "batch"},
+    "several trials": CHOOSING | {"estimator.trials_per_message": 3},
+    "several trials and a cost": CHOOSING
+    | {"estimator.trials_per_message": 3, "estimator.reward": "accuracy"}
+    | {"methods": {"all": {"_target_": "own_games.CostOfEverything"}}},
     "digits": CHOOSING | {"game.data": "digits"},
     "a user's game": {"game.task": {"_target_": "my_game.Sum"}},
     "features and a context": {"game.task": {"_target_": "own_games.Nearer"}},

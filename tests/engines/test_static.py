@@ -35,6 +35,11 @@ VARIANTS = {
     "transformer": {"agent.sender_cell": "transformer", "agent.receiver_cell": "rnn"},
     "lengths": {"channel.variable": True, "channel.length_cost": 0.1, "agent.impatient": True},
     "choice": {"game.name": "discrimination", "game.candidates": 4, "game.frequencies": "zipf"},
+    "trials": {
+        "game.name": "discrimination",
+        "game.candidates": 3,
+        "estimator.trials_per_message": 4,
+    },
     "population": {"population.senders": 2, "population.receiver_speeds": [0.5]},
     "stages": {"training.stages": STAGES},
 }

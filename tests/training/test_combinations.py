@@ -57,6 +57,7 @@ FEATURES = [
     ],
     ["+methods.kl._target_=kl_to_average.KL", "+methods.prior._target_=learnt_prior.Prior"],
     ["+probes.linear._target_=linear_probe.LinearProbe", "training.snapshot_every=2"],
+    ["recipe=faithful"],
 ]
 
 

@@ -1,4 +1,4 @@
-"""The parts of recipe=robust, each against a naive version of itself."""
+"""The parts of recipe=robust and recipe=faithful, each against a naive version of itself."""
 
 from copy import deepcopy
 from itertools import islice
@@ -68,6 +68,15 @@ def test_the_temperature_copes_with_any_channel():
     assert narrow.hot_temperatures == pytest.approx((0.3, 0.36))
     first, later = vast.hot_temperatures
     assert 0 < 2 * first == later < 0.01
+
+
+@pytest.mark.parametrize(
+    ("c_len", "first", "later"), [(2, 0.6, 0.72), (3, 0.6, 0.72), (6, 0.15, 0.3)]
+)
+@pytest.mark.parametrize("c_voc", [10, 100])
+def test_with_a_heat_length_the_temperature_follows_the_length_alone(c_voc, c_len, first, later):
+    keys = {"estimator.heat_length": 3, "channel.c_voc": c_voc, "channel.c_len": c_len}
+    assert config_with(ROBUST | keys).hot_temperatures == pytest.approx((first / 2, later / 2))
 
 
 def test_discrimination_is_as_much_cooler_as_a_rival_is_rare():
@@ -172,6 +181,52 @@ def test_a_memory_bias_makes_cells_keep_their_state(cell):
         return (after / state - 1).abs().max().item()
 
     assert moved(10.0) < 0.02 < 0.4 < moved(0.0)
+
+
+@pytest.mark.parametrize("role", ["sender", "receiver"])
+def test_a_memory_spread_gives_each_unit_its_own_memory(role):
+    keys = {"agent.hidden": 3, "agent.memory_bias": -2.0, "agent.memory_spread": 6.0}
+    (layer,) = trainer_with(REFERENCE | keys).agents[role].cells
+    layer.weight_hh.data.zero_()
+    kept = layer(torch.zeros(1, layer.input_size), torch.full((1, 3), 1e6))[0] / 1e6
+    # PyTorch's own two biases add at most 1 / sqrt(3) each.
+    assert kept.logit().tolist() == pytest.approx([-8, -2, 4], abs=1.2)
+
+
+TRIALS = {"game.name": "discrimination", "game.candidates": 3, "estimator.trials_per_message": 4}
+
+
+@pytest.mark.parametrize(("asked", "dealt"), [(4, 4), (32, 6)])  # 13 other inputs make 6 pairs
+def test_each_of_several_trials_is_a_fair_one(asked, dealt):
+    task = trainer_with(SMALL | TRIALS | {"estimator.trials_per_message": asked}).task
+    train = task.splits["train"]
+    deals = torch.stack([task.deal(train[:1]).candidates[0] for _ in range(1500)])
+    assert deals.shape == (1500, dealt, 3)
+    is_target = deals == train[0]
+    assert (is_target.sum(dim=2) == 1).all()
+    assert is_target.float().mean(dim=0).flatten().tolist() == pytest.approx(
+        [1 / 3] * 3 * dealt, abs=0.05
+    )
+    assert all(len(deal.unique()) == 1 + 2 * dealt for deal in deals)
+    for trial in deals.unbind(dim=1):
+        shares = [(trial == other).any(dim=1).float().mean().item() for other in train[1:]]
+        assert shares == pytest.approx([2 / 13] * 13, abs=0.04)
+    assert task.deal(train, "train").candidates.shape == (14, 3)  # an evaluation has one
+
+
+@pytest.mark.parametrize("impatient", [False, True])
+def test_the_loss_of_several_trials_is_the_mean_of_each_played_alone(impatient):
+    trainer = trainer_with(SMALL | REFERENCE | TRIALS | {"agent.impatient": impatient})
+    batch, turn = trainer.batches.draw(0), trainer.agents.turn(0)
+    together = trainer.step.play(turn, batch)
+    alone = [
+        trainer.step.play(turn, batch._replace(candidates=candidates))
+        for candidates in batch.candidates.unbind(dim=1)
+    ]
+    assert len(alone) == 4
+    torch.testing.assert_close(together.task_loss, sum(play.task_loss for play in alone) / 4)
+    torch.testing.assert_close(together.output, alone[0].output)
+    assert torch.equal(together.correct, alone[0].correct)
 
 
 def test_soap_steps_an_agent_that_moves_its_weights_and_mixes_precisions():

@@ -57,8 +57,7 @@ class SharedReceiver:
 
     def output(self) -> Tensor:
         """[rows, ...] after the whole of each message."""
-        output: Tensor = self.outputs[0]
-        return output.detach()
+        return self.game.task.answer(self.outputs[0]).detach()
 
     def backward(self, d_loss: Floats) -> None:
         self.head_backward(d_loss)

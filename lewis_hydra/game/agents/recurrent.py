@@ -13,12 +13,15 @@ _KINDS = {"rnn": nn.RNNCell, "gru": nn.GRUCell, "lstm": nn.LSTMCell}
 class Recurrence(nn.ModuleList):
     """A stack of RNN, GRU or LSTM cells, advanced one symbol at a time."""
 
-    def __init__(self, network: Network, inputs: int, *, memory_bias: float, **_: int) -> None:
+    def __init__(
+        self, network: Network, inputs: int, *, memory_bias: float, memory_spread: float, **_: int
+    ) -> None:
         kind, hidden, layers = _KINDS[network.cell], network.hidden, network.layers
         super().__init__(kind(hidden if layer else inputs, hidden) for layer in range(layers))
         if kind is not nn.RNNCell:
+            biases = memory_bias + memory_spread * torch.linspace(-1, 1, hidden)
             for cell in self:  # the second gate keeps the state: a GRU's update, an LSTM's forget
-                cell.get_parameter("bias_hh").data[hidden : 2 * hidden] += memory_bias
+                cell.get_parameter("bias_hh").data[hidden : 2 * hidden] += biases
 
     def start(self, hidden: Tensor | None = None) -> list[State]:
         """Zeros, except that `hidden` is the bottom layer's first hidden state."""

@@ -43,6 +43,7 @@ class Sender(nn.Module):
         embedding: int = 32,
         heads: int = 4,
         memory_bias: float = 0.0,
+        memory_spread: float = 0.0,
         input_std: float | None = None,
         encoder: nn.Module | None = None,
     ) -> None:
@@ -53,7 +54,9 @@ class Sender(nn.Module):
         self.encoder: Any = first_layer if encoder is None else nn.Sequential(encoder, first_layer)
         self.first_input = nn.Parameter(0.01 * torch.randn(embedding))
         self.embedding = nn.Parameter(torch.randn(c_voc, embedding))
-        self.cells = _cells(Network(cell, hidden, layers), embedding, c_len, heads, memory_bias)
+        self.cells = _cells(
+            Network(cell, hidden, layers), embedding, c_len, heads, memory_bias, memory_spread
+        )
         self.head = nn.Linear(hidden, c_voc)
 
     def forward(self, inputs: Tensor, say: Say) -> None:
@@ -84,13 +87,16 @@ class Receiver(nn.Module):
         embedding: int = 32,
         heads: int = 4,
         memory_bias: float = 0.0,
+        memory_spread: float = 0.0,
         variable: bool = True,
         head: MakeHead | None = None,
     ) -> None:
         super().__init__()
         self.variable = variable
         self.embedding = nn.Parameter(torch.randn(c_voc, embedding))
-        self.cells = _cells(Network(cell, hidden, layers), embedding, c_len, heads, memory_bias)
+        self.cells = _cells(
+            Network(cell, hidden, layers), embedding, c_len, heads, memory_bias, memory_spread
+        )
         self.head = head(hidden) if head else ShapedLinear(hidden, outputs)
 
     def read(self, message: Tensor) -> list[Tensor]:
@@ -147,8 +153,10 @@ class FrozenSender(nn.Module):
             say(1e4 * (one_hot(symbols, self.c_voc) - 1))  # certain, whoever samples from it
 
 
-def _cells(network: Network, inputs: int, c_len: int, heads: int, memory_bias: float) -> Any:
+def _cells(
+    network: Network, inputs: int, c_len: int, heads: int, bias: float, spread: float
+) -> Any:
     if network.cell not in CELLS:
         raise ValueError(f"cell must be one of {', '.join(CELLS)}, not {network.cell!r}")
     stack = load_part(CELLS[network.cell])
-    return stack(network, inputs, c_len=c_len, heads=heads, memory_bias=memory_bias)
+    return stack(network, inputs, c_len=c_len, heads=heads, memory_bias=bias, memory_spread=spread)

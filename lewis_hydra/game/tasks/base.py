@@ -81,6 +81,10 @@ class Task(ABC):
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
         """[rows]"""
 
+    def answer(self, output: Tensor) -> Tensor:
+        """Receiver's output for one trial a row, where `cost` has averaged over several."""
+        return output
+
     @abstractmethod
     def guess(self, output: Tensor, trial: Trial) -> Tensor:
         """Receiver's greedy answer."""

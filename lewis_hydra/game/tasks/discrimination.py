@@ -1,4 +1,8 @@
-"""Receiver picks Sender's object out of several candidates."""
+"""Receiver picks Sender's input out of several candidates.
+
+In training, a message may be scored in several trials at once (`estimator.trials_per_message`).
+Candidates and logits are then [rows, trials, candidates], and the loss is the mean over the trials.
+"""
 
 from typing import Any, NamedTuple
 
@@ -33,9 +37,13 @@ class CandidateScorer(nn.Module):
     def forward(self, hidden: Tensor, candidates: Candidates | Tensor) -> Tensor:
         if isinstance(candidates, Tensor):
             candidates = Candidates.of(candidates)
-        keys = nn.functional.embedding(candidates.which, self.candidate(candidates.objects).tanh())
-        scores: Tensor = (keys * self.message(hidden)[:, None]).sum(dim=2)
-        return scores
+        keys: Tensor = self.candidate(candidates.objects).tanh()
+        query: Tensor = self.message(hidden)
+        which = candidates.which
+        if which.dim() == 3 and which.is_cpu:  # each row sees most of the objects
+            return (query @ keys.T).gather(1, which.flatten(1)).view_as(which)
+        shown = nn.functional.embedding(which.flatten(1), keys)  # [rows, all its candidates, n]
+        return (shown * query[:, None]).sum(dim=2).view_as(which)
 
 
 class Discrimination(Task):
@@ -53,15 +61,18 @@ class Discrimination(Task):
     def deal(self, items: Tensor, split: str | None = None) -> Trial:
         game, device = self.config.game, items.device
         count = game.candidates_in(split or "train")
+        trials = 1 if split else self.config.trials_per_message
         if game.shared_attributes is not None:
             others = self._resembling(items, split or "train", count - 1)
         elif game.distractors == "batch" and split is None:
             others = self._from_batch(items, count - 1)
         else:
-            others = self._afresh(items, split or "train", count - 1)
-        turns = torch.randint(count, (len(items), 1), device=device)
+            others = self._afresh(items, split or "train", trials * (count - 1))
+        targets = items[:, None, None].expand(-1, trials, 1)
+        candidates = torch.cat([targets, others.unflatten(1, (trials, count - 1))], dim=2)
+        turns = torch.randint(count, targets.shape, device=device)
         places = (torch.arange(count, device=device) + turns) % count
-        return Trial(items, torch.cat([items[:, None], others], dim=1).gather(1, places))
+        return Trial(items, candidates.gather(2, places).squeeze(1))
 
     def _from_batch(self, items: Tensor, count: int) -> Tensor:
         """The rows after each one, in a random order. A copy of the target is left blank."""
@@ -105,7 +116,11 @@ class Discrimination(Task):
         shown, agent, view = trial.candidates.clamp(min=0), self.config.agent, view or _as_it_is
         # A user's encoder or view must not meet the test objects, which a batch norm would learn.
         plain = agent.encoder is None and view is _as_it_is
-        if agent.receiver is None and plain and shown.numel() >= len(self.inputs):
+        if shown.dim() == 3:  # the trials of a batch draw on few objects, which `unique` finds
+            every_object = not shown.is_cpu
+        else:
+            every_object = shown.numel() >= len(self.inputs)
+        if agent.receiver is None and plain and every_object:
             return {"candidates": Candidates(self.encode(self.inputs), shown)}
         if agent.receiver is None and shown.is_cpu:  # a CUDA graph has no `unique`
             items, which = shown.unique(return_inverse=True)
@@ -116,23 +131,32 @@ class Discrimination(Task):
         return {"candidates": self.encode(seen.flatten(0, 1)).unflatten(0, seen.shape[:2])}
 
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
-        log_probs = _without_blanks(output, trial).log_softmax(dim=1)
-        return -log_probs.gather(1, _target(trial)[:, None])[:, 0]
+        log_probs = _without_blanks(output, trial.candidates).log_softmax(dim=-1)
+        return -log_probs.gather(-1, _target(trial.items, trial.candidates)).flatten(1).mean(dim=1)
+
+    def answer(self, output: Tensor) -> Tensor:
+        return _first_trial(output)
 
     def guess(self, output: Tensor, trial: Trial) -> Tensor:
-        return _without_blanks(output, trial).argmax(dim=1)
+        return _without_blanks(output, _first_trial(trial.candidates)).argmax(dim=1)
 
     def right(self, guess: Tensor, trial: Trial) -> Tensor:
-        return guess == _target(trial)
+        return guess == _target(trial.items, _first_trial(trial.candidates))[:, 0]
 
 
 def _as_it_is(inputs: Tensor) -> Tensor:
     return inputs
 
 
-def _target(trial: Trial) -> Tensor:
-    return (trial.candidates == trial.items[:, None]).int().argmax(dim=1)
+def _first_trial(values: Tensor) -> Tensor:
+    return values[:, 0] if values.dim() == 3 else values
 
 
-def _without_blanks(logits: Tensor, trial: Trial) -> Tensor:
-    return logits.masked_fill(trial.candidates < 0, -torch.inf)
+def _target(items: Tensor, candidates: Tensor) -> Tensor:
+    """The target's place among the candidates of each trial, in a last dimension of size 1."""
+    is_target = candidates == items.view(-1, *[1] * (candidates.dim() - 1))
+    return is_target.int().argmax(dim=-1, keepdim=True)
+
+
+def _without_blanks(logits: Tensor, candidates: Tensor) -> Tensor:
+    return logits.masked_fill(candidates < 0, -torch.inf)
