@@ -110,9 +110,8 @@ def _expected_in_stage(config: Config) -> int:
         to_converge = scale * size**0.55 * math.exp(tightness * math.exp(-spare))
     else:
         to_converge = 5500 * size**0.3  # the published runs' mean, at 10,000 inputs
-    if config.game.kind == "own":  # as in examples/my_game.py
-        to_converge *= 2
-    elif config.trials_per_message > 1:
+    # As in examples/my_game.py, and in discrimination under recipe=faithful.
+    if config.game.kind == "own" or config.trials_per_message > 1:
         to_converge *= 2
     elif config.game.kind == "discrimination":  # its last errors are rare, so it mostly stalls
         to_converge = max(to_converge, 3 * (config.training.patience or 0))

@@ -20,6 +20,7 @@ from lewis_hydra.training.step import Engine
 
 # Where chance decides a trial, the items of a split are played again until there are so many.
 TRIALS_IN_TRAINING, TRIALS_TO_REPORT = 1024, 8192
+CONFIRMATIONS = 4  # of so many trials each. Among a run's many evaluations, a single one gets lucky
 MAX_ABLATED_ROWS = 2000
 _DEALT_AT_ONCE = 1024  # fixed, so that the trials depend on the game alone
 _FLOATS_AT_ONCE = 2**23
@@ -78,14 +79,22 @@ class Evaluator:
         by_split = self._play_splits(TRIALS_IN_TRAINING, ("evaluation", step))
         return self._scores(by_split), by_split["train"]["right"] < 1
 
-    def confirm(self, step: int) -> tuple[float, Tensor]:
+    def confirm(self, step: int, bar: float) -> tuple[float, Tensor]:
         """A training accuracy that luck in dealing does not explain, and the inputs that failed.
 
-        It is that of many more trials, less two standard errors.
+        It is that of many more trials, less three standard errors of the accuracy that will be
+        reported. So a run that stops above the `bar` is very seldom reported below it.
         """
-        right = self._play("train", TRIALS_TO_REPORT, ("confirmation", step))["right"]
-        accuracy, trials = right.mean().item(), max(TRIALS_TO_REPORT, len(right))
-        return accuracy - 2 * (accuracy * (1 - accuracy) / trials) ** 0.5, right < 1
+        rights: list[Tensor] = []
+        for attempt in range(CONFIRMATIONS):
+            purpose = (f"confirmation {attempt}", step)
+            rights.append(self._play("train", TRIALS_TO_REPORT, purpose)["right"])
+            right = torch.stack(rights).mean(dim=0)
+            accuracy, trials = right.mean().item(), max(TRIALS_TO_REPORT, len(right))
+            accuracy -= 3 * (accuracy * (1 - accuracy) / trials) ** 0.5
+            if accuracy <= bar:
+                break
+        return accuracy, right < 1
 
     def report(self) -> Scores:
         """What a stage's last evaluation adds, from trials that training has not chosen by."""

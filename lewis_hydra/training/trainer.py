@@ -150,7 +150,7 @@ class Trainer:
         accuracy, bar = row["train_acc"], config.training.stop_acc
         bar = bar if progress.converged_at is not None else min(bar, CONVERGED_ABOVE)
         if self.task.deals_at_random and accuracy > bar:  # perhaps by luck
-            accuracy, wrong = self.evaluator.confirm(progress.step)
+            accuracy, wrong = self.evaluator.confirm(progress.step, bar)
         self.batches.note_errors(wrong)
         length = row.get("mean_length_weighted") or row.get("mean_length") or 0.0
         progress.record(config, accuracy, cost, length)

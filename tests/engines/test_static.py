@@ -86,6 +86,16 @@ def test_the_static_path_takes_the_references_steps(variant, place, monkeypatch)
     check_static_path(VARIANTS[variant], place, monkeypatch)
 
 
+@pytest.mark.filterwarnings("ignore:.*to a meta parameter")
+def test_several_trials_among_more_inputs_than_a_batch_shows(monkeypatch):
+    keys = {"game.i_val": 9, "training.batch_size": 2, "training.eval_every": 3}
+    check_static_path(
+        VARIANTS["trials"] | keys | {"estimator.trials_per_message": 2},
+        "second device",
+        monkeypatch,
+    )
+
+
 def test_the_second_device_shows_a_tensor_left_on_the_cpu(monkeypatch):
     choose = Estimator.choose
     monkeypatch.setattr(Estimator, "choose", lambda *given: choose(*given) @ torch.eye(5))

@@ -107,6 +107,16 @@ def test_a_lucky_deal_does_not_end_a_run():
     assert trainer.stop_reason is None and trainer.progress.converged_at is None
 
 
+@pytest.mark.parametrize(("error_rate", "least", "most"), [(0.0008, 0, 0), (0.0001, 180, 200)])
+def test_only_an_accuracy_that_the_report_will_bear_out_is_confirmed(error_rate, least, most):
+    evaluator, dealer = trainer_with(CHOOSING).evaluator, torch.Generator().manual_seed(0)
+    evaluator._play = lambda _, trials, purpose: {
+        "right": (torch.rand(trials, generator=dealer) > error_rate).double()
+    }
+    # With 0.0008, one report in five would count too many errors for convergence.
+    assert least <= sum(evaluator.confirm(step, 0.999)[0] > 0.999 for step in range(200)) <= most
+
+
 def test_revisiting_takes_its_share_and_fades_once_nothing_is_wrong():
     keys = {"game.i_val": 10, "training.order": "random", "training.batch_size": 20_000}
     batches = trainer_with(keys | {"training.revisit": 0.4, "training.revisit_memory": 0.8}).batches

@@ -22,8 +22,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(cls, shown: Tensor) -> "Candidates":
         """From [rows, candidates, n_features], as a user's Receiver gets them."""
-        which = torch.arange(shown.shape[:2].numel(), device=shown.device)
-        return cls(shown.flatten(0, 1), which.view(shown.shape[:2]))
+        return cls(shown.flatten(0, 1), _numbered(shown.shape[:2], shown.device))
 
 
 class CandidateScorer(nn.Module):
@@ -116,16 +115,17 @@ class Discrimination(Task):
         shown, agent, view = trial.candidates.clamp(min=0), self.config.agent, view or _as_it_is
         # A user's encoder or view must not meet the test objects, which a batch norm would learn.
         plain = agent.encoder is None and view is _as_it_is
-        if shown.dim() == 3:  # the trials of a batch draw on few objects, which `unique` finds
-            every_object = not shown.is_cpu
-        else:
-            every_object = shown.numel() >= len(self.inputs)
-        if agent.receiver is None and plain and every_object:
+        # The rows share most of their several trials' distractors, which a CPU scores only once.
+        needed = 4 * shown[0].numel() if shown.dim() == 3 and shown.is_cpu else shown.numel()
+        if agent.receiver is None and plain and needed >= len(self.inputs):
             return {"candidates": Candidates(self.encode(self.inputs), shown)}
         if agent.receiver is None and shown.is_cpu:  # a CUDA graph has no `unique`
             items, which = shown.unique(return_inverse=True)
             return {"candidates": Candidates(view(self.inputs_of(items)), which)}
-        return {"candidates": view(self.inputs_of(shown.flatten())).unflatten(0, shown.shape)}
+        seen = view(self.inputs_of(shown.flatten()))
+        if shown.dim() == 3:
+            return {"candidates": Candidates(seen, _numbered(shown.shape, shown.device))}
+        return {"candidates": seen.unflatten(0, shown.shape)}
 
     def context_of(self, seen: Tensor) -> dict[str, Any]:
         return {"candidates": self.encode(seen.flatten(0, 1)).unflatten(0, seen.shape[:2])}
@@ -146,6 +146,10 @@ class Discrimination(Task):
 
 def _as_it_is(inputs: Tensor) -> Tensor:
     return inputs
+
+
+def _numbered(shape: torch.Size, device: torch.device) -> Tensor:
+    return torch.arange(shape.numel(), device=device).view(shape)
 
 
 def _first_trial(values: Tensor) -> Tensor:
