@@ -62,12 +62,5 @@ bench: setup
 bench-gpu: setup
 	$(BIN)/python benchmarks/gpu.py
 
-# $(call study,FOLDER,CSV FILES,FIGURES THAT THE DOCS SHOW)
-study = $(BIN)/lewis-hydra report --to outputs/replication/$(1) --csv $(2:%=docs/replication/%.csv) \
-	&& cp $(3:%=outputs/replication/$(1)/figures/%.png) docs/replication
-
 replication: setup
-	$(call study,grid,grid,finding01-a-input-size)
-	$(call study,pooled,grid threshold density transmission,\
-		finding03-b-transmission finding04-a-convergence)
-	$(call study,agents,capacity,finding06-a-agents)
+	$(BIN)/python docs/results/rebuild.py

@@ -9,7 +9,7 @@ from lewis_hydra.analysis import statistics
 from lewis_hydra.tables import as_markdown
 
 SEEDS = (3, 5, 10)
-REAL = Path(__file__).parents[1] / "docs/replication/grid.csv"
+REAL = Path(__file__).parents[1] / "docs/results/replication/robust/grid.csv"
 
 
 def cases(random):

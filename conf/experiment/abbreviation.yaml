@@ -1,7 +1,7 @@
 # @package _global_
-# Do frequent inputs get short messages, and from which agents? See docs/proofs.md.
+# Do frequent inputs get short messages, and from which agents? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
   - override /channel: variable
 
 sweep:

@@ -1,5 +1,5 @@
 # @package _global_
-# Which part of recipe=robust makes its languages bags of symbols? See docs/recipes.md.
+# Which part of recipe=robust makes its languages bags of symbols? See docs/results/recipes.md.
 defaults:
   - override /recipe: robust
 

@@ -1,5 +1,6 @@
 # @package _global_
 # Does the size or kind of agent decide generalization, on a small and on a large input space?
+# Add recipe=faithful, unless you want the paper's slow training.
 sweep:
   settings:
     - game.i_val: [10, 100]

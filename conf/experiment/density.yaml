@@ -1,5 +1,6 @@
 # @package _global_
 # The same number of inputs, drawn from ever larger spaces.
+# Add recipe=faithful, unless you want the paper's slow training.
 sweep:
   settings:
     - game.i_val: [100, 140, 200]

@@ -1,7 +1,7 @@
 # @package _global_
-# Does training among more candidates give better test accuracy among many? See docs/proofs.md.
+# Does training among more candidates give better test accuracy among many? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
   - override /game: discrimination
 
 sweep:

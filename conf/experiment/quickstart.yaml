@@ -1,7 +1,7 @@
 # @package _global_
 # Generalization emerges as the input space grows.
 defaults:
-  - override /recipe: fast
+  - override /recipe: faithful
 
 sweep:
   settings:

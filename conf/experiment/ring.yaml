@@ -1,7 +1,7 @@
 # @package _global_
-# Do neighbours on a ring agree more than distant agents do? See docs/proofs.md.
+# Do neighbours on a ring agree more than distant agents do? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
 
 sweep:
   repeat:

@@ -1,7 +1,8 @@
 # @package _global_
-# The paper's main grid: 171 settings, ten seeds each. docs/sweeps.md says where it comes from.
-# Each line is a Cartesian grid, and the sweep is their union.
+# The paper's main grid: 171 settings, ten seeds each. docs/guide/sweeps.md says where it comes from.
+# Add recipe=faithful, unless you have the days that the paper's training needs.
 sweep:
+  # Each line is a Cartesian grid, and the sweep is their union.
   settings:
     # 2 attributes
     - {game.i_att: 2, game.i_val: [4, 5], channel.c_voc: [5, 10], channel.c_len: [2, 3, 4, 6, 8]}

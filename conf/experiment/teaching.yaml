@@ -1,7 +1,7 @@
 # @package _global_
-# Do new Receivers, new generations or a larger population raise topsim? See docs/proofs.md.
+# Do new Receivers, new generations or a larger population raise topsim? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
 
 sweep:
   # In each, both agents learn for 2,400 steps. The first is the control.

@@ -1,5 +1,6 @@
 # @package _global_
 # Large input spaces with |C| equal to |I| (the first c_voc of each line), and a little above.
+# Add recipe=faithful, unless you want the paper's slow training.
 sweep:
   settings:
     - {game.i_val: 50, channel.c_voc: [50, 60, 100], channel.c_len: 2}

@@ -81,7 +81,7 @@ def test_the_experiments_give_data_for_all_ten_findings(study, tmp_path):
 
 @pytest.mark.slow
 def test_the_replications_files_give_every_section_its_figures_and_tables(tmp_path):
-    files = ROOT.glob("docs/replication/*.csv")
+    files = ROOT.glob("docs/results/replication/robust/*.csv")
     with patch("lewis_hydra.analysis.report.page.GROUPS_SHOWN", 1):
         command("report", "--to", tmp_path, "--csv", *files)
     assert sections_with_data(tmp_path / "index.html") == ["compare", "grid", *FINDINGS]
@@ -92,7 +92,7 @@ def test_the_replications_files_give_every_section_its_figures_and_tables(tmp_pa
 
 @pytest.mark.slow
 def test_slow_agents_do_not_drop_out_and_derived_values_are_named():
-    sections = analyse(Study(read_results([ROOT / "docs/replication/capacity.csv"])))
+    sections = analyse(Study(read_results([ROOT / "docs/results/replication/robust/capacity.csv"])))
     (analysis,) = sections["finding06"]
     slower = [row for row in analysis.tables[0].rows if "LSTMs are slower" in row["statistic"]]
     assert [row["n"] for row in slower] == [44, 44]  # four of them did not converge

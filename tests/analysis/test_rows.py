@@ -20,7 +20,7 @@ from lewis_hydra.tables import as_csv
 from tests.support.commands import ROOT
 from tests.support.planted import command, config_of, plant
 
-GRID = ROOT / "docs/replication/paper.csv"  # as version 0.1.0 wrote it
+GRID = ROOT / "docs/results/recipes/paper.csv"  # as version 0.1.0 wrote it
 OWN = {"_target_": "mine.Game", "_source_": "1234567890123e45"}
 CHOICES = {
     "recipe": ["paper", "fast"],

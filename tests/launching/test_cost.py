@@ -131,7 +131,7 @@ def test_expected_steps_are_near_the_recorded_ones_and_count_generations():
     recipe = {"estimator.baseline": "leave_one_out", "estimator.messages_per_input": 4}
     recipe |= {"optimizer.name": "soap", "training.eval_every": 100}
     recipe |= {"training.max_steps": 15_000, "training.max_epochs": None}
-    with (ROOT / "docs/replication/grid.csv").open() as file:
+    with (ROOT / "docs/results/replication/robust/grid.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["status"] == "done"]
     keys = ("game.i_att", "game.i_val", "channel.c_voc", "channel.c_len")
     settings = [recipe | {key: int(row[key.partition(".")[2]]) for key in keys} for row in rows]

@@ -1,7 +1,7 @@
 # @package _global_
 # Does a learnt language lose its case marker in play where word order is fixed? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
   - override /channel: variable
 
 sweep:

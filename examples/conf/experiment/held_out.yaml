@@ -1,7 +1,7 @@
 # @package _global_
 # Do agents generalize to a value that they met in three inputs only? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
 
 sweep:
   repeat:

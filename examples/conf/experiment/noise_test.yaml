@@ -1,7 +1,7 @@
 # @package _global_
 # Can agents that learnt on digits talk about noise, and do views stop that? See docs/results/papers.md.
 defaults:
-  - override /recipe: fast
+  - override /recipe: fast  # for its plain REINFORCE, without hot phases
   - override /game: discrimination
 
 sweep:
