@@ -90,18 +90,21 @@ _CHOSEN = [(key, attrgetter(key), rule) for keys, rule in _CHOICES.items() for k
 
 
 def range_of(key: str) -> tuple[float, float | None] | None:
-    """A key's inclusive bounds, if it has any. One that nobody would reach is None."""
+    """Give a key's inclusive bounds, if it has any. A bound that nobody would reach is None."""
     bounds = ((low, high) for name, _, low, high in _BOUNDED if name == key)
     return next(((low, high if high < _MANY else None) for low, high in bounds), None)
 
 
 def choices_of(key: str) -> tuple[str, ...]:
-    """The words that a key takes, if it takes one of a few."""
+    """Give the words that a key takes, if it takes one of a few."""
     return next((choices for name, _, choices in _CHOSEN if name == key), ())
 
 
 class UnplayableError(UserError):
-    """A well-formed setting that has no game in it. A sweep skips it; a single run refuses it."""
+    """A valid setting whose split or channel is too small for its game.
+
+    A sweep skips it, and a single run refuses it.
+    """
 
 
 def validate(config: Config) -> None:
@@ -124,7 +127,7 @@ def validate(config: Config) -> None:
 
 
 def normalised(config: Config) -> Config:
-    """The config with its lists and classes spelt one way, so that one run has one id."""
+    """Spell a config's lists and classes one way, so that one run has one id."""
     training, values = config.training, dict[str, Any]()
     for group in ("methods", "probes"):
         if (named := getattr(config, group)) is None:
@@ -148,14 +151,14 @@ def check_playable(config: Config) -> None:
     # A split that has too few distractors of its own borrows from training.
     further = (game.found["splits"][name] for name in game.splits if name not in SPLITS)
     smallest = min(filter(None, (game.n_test, game.n_validation, *further)), default=0)
-    for key, objects in ("candidates", game.n_train), ("test_candidates", game.n_train + smallest):
-        if (count := getattr(game, key) or 0) > objects:
+    for key, inputs in ("candidates", game.n_train), ("test_candidates", game.n_train + smallest):
+        if (count := getattr(game, key) or 0) > inputs:
             raise UnplayableError(
-                f"game.{key}={count} needs more objects than the {objects:,} at hand"
+                f"game.{key}={count} needs more inputs than the {inputs:,} at hand"
             )
     # Only in reconstruction must every input have a message of its own.
-    tight = game.kind == "reconstruction" and not game.has_features
-    if tight and channel.capacity < game.n_inputs and not channel.allow_undersized:
+    one_each = game.kind == "reconstruction" and not game.has_features
+    if one_each and channel.capacity < game.n_inputs and not channel.allow_undersized:
         longer = (replace(channel, c_len=length) for length in range(1, 257))
         shortest = next((c.c_len for c in longer if c.capacity >= game.n_inputs), None)
         remedy = f"channel.c_len={shortest} is the smallest that fits"
@@ -189,6 +192,7 @@ def _check_split(game: GameConfig) -> None:
 
 
 def check_values(config: Config) -> None:
+    """Refuse a value that is out of its key's range, or not among its choices."""
     for key, get, low, high in _BOUNDED:
         if (given := get(config)) is None or (config.game.found and key.startswith("game.i_")):
             continue
@@ -208,6 +212,7 @@ def check_values(config: Config) -> None:
 
 
 def check_inputs(game: GameConfig) -> None:
+    """Refuse a game that has too many inputs to list."""
     if not game.found and (game.n_inputs > MAX_INPUTS or prod(game.sizes) >= 2**62):
         grid = f"game.i_val={game.i_val} and game.i_att={game.i_att}"
         raise UserError(
@@ -259,6 +264,7 @@ def _check_pairs(population: PopulationConfig) -> None:
 
 
 def _check_memory(config: Config) -> None:
+    """Refuse a run whose step would, by a rough count, need too much memory."""
     game, channel, population = config.game, config.channel, config.population
     rows = config.batch_size * config.estimator.messages_per_input
     floats_per_row = 3 * (channel.c_len * channel.n_symbols + game.n_features)
@@ -274,9 +280,11 @@ def _check_memory(config: Config) -> None:
         weights += count * hidden * (8 * hidden * layers + game.n_features + 2 * channel.n_symbols)
     gigabytes = 4e-9 * (rows * floats_per_row + 4 * weights)
     if gigabytes > MAX_MEMORY_GB:
+        keys = "estimator.trials_per_message, " if config.trials_per_message > 1 else ""
+        keys += "game.candidates, " if candidates else ""
         raise UserError(
             f"one step would need about {gigabytes:,.0f} GB, over the limit of {MAX_MEMORY_GB}: "
-            "lower training.batch_size, agent.hidden, channel.c_len or channel.c_voc"
+            f"lower {keys}training.batch_size, agent.hidden, channel.c_len or channel.c_voc"
         )
 
 

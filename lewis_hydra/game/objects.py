@@ -1,4 +1,4 @@
-"""What can be talked about, how often, and which of it is kept out of training."""
+"""A game's inputs, how frequent each is, and which of them are kept out of training."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ Arrays = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Objects:
-    """A game's objects and their splits. An object's row here is its `item`."""
+    """All the inputs of a game, and their splits.
+
+    An input's row here is its number, which the rest of the code calls an `item`.
+    """
 
     attributes: Integers  # [n, attributes] values from 0; there may be no attribute
     arrays: Arrays  # a file's or a user's game's, each [n, ...]: features, targets, context
@@ -27,7 +30,11 @@ class Objects:
 
 
 def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
-    """Without `arrays`, the combinations of the attributes' values, in lexicographic order."""
+    """List a game's inputs and split them.
+
+    They are the rows of a user's `arrays`. Without those, they are the combinations of the
+    attributes' values, in lexicographic order.
+    """
     # NumPy promises that RandomState's stream never changes, which stored runs rely on.
     random = np.random.RandomState(game.split_seed)
     items = np.arange(game.n_inputs)
@@ -56,21 +63,21 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
 
 
 def check_shares(game: GameConfig, arrays: Arrays) -> None:
-    """Refuse a test or validation share that a user's objects, or a thin sample, cannot spare."""
+    """Refuse a test or validation share that a user's data, or a thin sample, cannot spare."""
     splits = make_objects(game, arrays).splits
     spared, wanted = game.n_inputs - len(splits["train"]), game.n_inputs - game.n_train
     if spared < wanted:
         other_way = "give the data a `split`" if arrays else "raise game.sample"
         raise UserError(
             f"game.test_fraction={game.test_fraction} and game.validation_fraction="
-            f"{game.validation_fraction} ask for {wanted:,} of the {game.n_inputs:,} objects, and "
+            f"{game.validation_fraction} ask for {wanted:,} of the {game.n_inputs:,} inputs, and "
             f"only {spared:,} can be spared, since every value must stay in training. Lower them "
             f"to {spared * 1000 // game.n_inputs / 1000:g} in all, or {other_way}"
         )
 
 
 def _sampled(game: GameConfig, random: np.random.RandomState) -> Integers:
-    """The numbers of distinct inputs, the first of which hold every value of every attribute."""
+    """Draw the numbers of distinct inputs. The first ones hold every value of every attribute."""
     cover = [random.permutation(max(game.sizes)) % size for size in game.sizes]
     numbers = dict.fromkeys(np.ravel_multi_index(cover, game.sizes).tolist())
     while len(numbers) < game.n_inputs:
@@ -80,7 +87,7 @@ def _sampled(game: GameConfig, random: np.random.RandomState) -> Integers:
 
 
 def _spare(attributes: Integers, game: GameConfig) -> Integers:
-    """The first rows that training can do without: none is the last to hold a value."""
+    """Find the first rows that training can do without, since none is the last to hold a value."""
     values = attributes + max(game.sizes) * np.arange(attributes.shape[1])
     left_in_training = np.bincount(values.ravel())
     wanted = game.n_test + game.n_validation

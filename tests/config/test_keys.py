@@ -56,7 +56,7 @@ def test_an_unknown_key_is_refused_with_the_nearest():
         ({"game.test_fraction": 0.6, "game.validation_fraction": 0.3}, "leave 10 of 100"),
         ({"game.i_att": 1, "game.test_fraction": 0.2}, "single attribute"),
         ({"game.candidates": 4}, "need game=discrimination"),
-        (CHOOSING | {"game.test_candidates": 101}, "game.test_candidates=101 needs more objects"),
+        (CHOOSING | {"game.test_candidates": 101}, "game.test_candidates=101 needs more inputs"),
         (CHOOSING | {"game.distractors": "batch", "training.batch_size": 4}, "batch_size of 4"),
         ({"channel.length_cost": 0.1}, "need channel=variable"),
         ({"channel.variable": True, "channel.c_voc": 3, "channel.c_len": 3}, "40 messages.*=4"),
@@ -80,6 +80,13 @@ def test_what_cannot_be_played_is_refused_by_name(keys, named):
 
     with pytest.raises(UserError, match=named):
         plan()
+
+
+def test_a_step_that_several_trials_make_too_large_names_their_key():
+    keys = CHOOSING | {"game.i_val": 300, "game.candidates": 4096, "agent.hidden": 64}
+    config_with(keys)
+    with pytest.raises(UserError, match=r"lower estimator\.trials_per_message, game\.candidates, "):
+        config_with(keys | {"estimator.trials_per_message": 32})
 
 
 def test_mixes_of_grus_and_lstms_stay_on_the_fast_engine():

@@ -246,7 +246,7 @@ def test_a_launch_without_data_imports_no_reader():
 def test_a_share_that_rare_values_rule_out_is_refused():
     rows = [f"c{i % 2},s{i // 2}" for i in range(6)] + [f"c{i // 2},r{i}" for i in range(14)]
     words = [*PLAY, f"game.data={saved(chr(10).join(['x,y', *rows]))}", "game.attributes=[x,y]"]
-    with pytest.raises(UserError, match=r"ask for 6 of the 20 objects, and only 3 .* to 0\.15 "):
+    with pytest.raises(UserError, match=r"ask for 6 of the 20 inputs, and only 3 .* to 0\.15 "):
         lewis_hydra.train(*words, "game.test_fraction=0.3")
     run = lewis_hydra.train(*words, "game.test_fraction=0.15")
     assert (run.language()["split"] == "test").sum() == 3
@@ -328,7 +328,7 @@ def test_keys_that_do_not_fit_the_file(keys, cause):
         (np.zeros((5, 2, 2)), r"not \[5, 2, 2\]"),
         (np.ones((5, 2)), "all its objects are the same"),
         (np.array([["a"], ["b"]]), "must be real numbers"),
-        (POINTS[:4], "game.candidates=5 needs more objects than the 3"),
+        (POINTS[:4], "game.candidates=5 needs more inputs than the 3"),
         ({"features": POINTS, "labels": np.arange(7)}, "30 features, 7 attributes"),
         ({"x": POINTS, "y": POINTS}, "needs an array `features` or `attributes`, and has x, y"),
         ({"features": POINTS, "split": np.arange(30) % 2}, "must say train, validation or test"),
