@@ -1,4 +1,7 @@
-"""Keys that are each in order, but do not go together."""
+"""Refuse keys that are each valid, but do not go together.
+
+Each function below yields the error message for every clash that it finds.
+"""
 
 from collections.abc import Iterator
 from math import prod
@@ -7,7 +10,7 @@ from lewis_hydra.config.parts import FEED_FORWARD
 from lewis_hydra.config.schema import READING_KEYS, Config, PopulationConfig
 from lewis_hydra.errors import UserError
 
-MAX_COMPARED = 20_000  # objects, each of which is compared with all the others
+MAX_COMPARED = 20_000  # inputs, each of which is compared with all the others
 
 
 def check_combinations(config: Config) -> None:
@@ -62,7 +65,7 @@ def _of_task(config: Config) -> Iterator[str]:
         if shared > len(game.sizes) - (not game.has_features):
             yield f"game.shared_attributes={shared} is too many for {len(game.sizes)} attributes"
         if game.n_inputs > MAX_COMPARED:
-            yield f"game.shared_attributes takes up to {MAX_COMPARED:,} objects"
+            yield f"game.shared_attributes takes up to {MAX_COMPARED:,} inputs"
     if game.kind == "reconstruction" and not game.sizes:
         yield (
             "game.data has no attributes to reconstruct: add game=discrimination, or name "
@@ -137,7 +140,7 @@ def _of_stages(config: Config) -> Iterator[str]:
     training = config.training
     for key in ("stages", "frozen") if config.population.generations > 1 else ():
         if getattr(training, key):
-            yield f"training.{key} cannot be combined with population.generations, itself stages"
+            yield f"training.{key} cannot be combined with population.generations above 1"
     if "receiver" in (training.frozen or ()) and config.agent.reset_receiver_every:
         yield "agent.reset_receiver_every cannot be combined with training.frozen=[receiver]"
     for stage in (training.stages or ()) if config.is_learner else ():

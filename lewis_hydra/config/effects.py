@@ -1,8 +1,8 @@
-"""Keys that a config holds to no effect.
+"""Find the keys of a config that have no effect on its run.
 
-A launch puts such a key back to what the recipe and the groups give, so that it makes no new run.
-So a rule must hold to the last bit, whatever the key's value: tests/config/test_effects.py trains
-each one.
+A launch puts such a key back to what the recipe and the groups give, so that it makes no new run. A
+rule here must therefore hold to the last bit, whatever the key's value.
+tests/config/test_effects.py trains each one to check that.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from lewis_hydra.config.stages import keys_set_by, stages_of
 
 
 def keys_without_effect(config: Config) -> dict[str, str]:
-    """Each key whose value changes nothing in this run, with the reason."""
+    """Give each key whose value changes nothing in this run, with the reason."""
     if not config.training.stages:
         return _in_one_stage(config)
     by_stage = [
@@ -23,6 +23,7 @@ def keys_without_effect(config: Config) -> dict[str, str]:
 
 
 def _in_one_stage(config: Config) -> dict[str, str]:
+    """Do the same for one stage. Each rule gives some keys, parted by spaces, and a reason."""
     of_agents = [(keys, reason) for holds, keys, reason in _rules_of_agents(config) if holds]
     rules = (*_of_game(config), *_of_estimator(config), *_of_training(config), *of_agents)
     return {key: reason for keys, reason in rules for key in keys.split()}
@@ -35,7 +36,7 @@ def _of_game(config: Config) -> Iterator[tuple[str, str]]:
     if game.n_train == game.n_inputs:
         yield "game.test_candidates", "nothing is tested"
     if not game.has_features:
-        yield "game.standardize", "the objects have no features"
+        yield "game.standardize", "the inputs have no features"
     if game.found and game.found["splits"]:
         yield "game.test_fraction game.validation_fraction", "the split comes with the data"
 
@@ -54,10 +55,13 @@ def _of_estimator(config: Config) -> Iterator[tuple[str, str]]:
     if not estimator.is_leave_one_out:
         yield "estimator.cost_margin estimator.heat", "it needs estimator.baseline=leave_one_out"
     if not (estimator.is_leave_one_out and estimator.heat):
-        yield "estimator.heat_length", "it needs an estimator.heat"
+        yield "estimator.heat_length", "it needs estimator.heat above 0, with leave_one_out"
     if not config.can_deal_several_trials:
-        why = "it needs discrimination among fresh distractors, and no Receiver, encoder or view"
-        yield "estimator.trials_per_message", why + " of your own"
+        why = (
+            "it needs game=discrimination with game.distractors=fresh, and without "
+            "game.shared_attributes or a Receiver, an encoder or a view of your own"
+        )
+        yield "estimator.trials_per_message", why
 
 
 def _of_training(config: Config) -> Iterator[tuple[str, str]]:
@@ -85,6 +89,7 @@ def _of_training(config: Config) -> Iterator[tuple[str, str]]:
 
 
 def _rules_of_agents(config: Config) -> list[tuple[bool, str, str]]:
+    """List the rules for the agents' keys: whether each applies, its keys, and its reason."""
     agent = config.agent
     subclasses = agent.subclasses or ()  # these get our keys
     own_sender = config.is_learner or (bool(agent.sender) and "sender" not in subclasses)

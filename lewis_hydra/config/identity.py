@@ -12,7 +12,10 @@ ID_LENGTH = 12
 
 
 def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
-    """The keys of a config, or of one of its sections, that are part of a run's id."""
+    """Give the keys of a config, or of one of its sections, that decide what a run computes.
+
+    Without `keep_neutral`, those at their neutral values are left out, as they are from the id.
+    """
     values = {}
     for name, section, in_id, neutral in keys_of(config.__class__).values():
         value = getattr(config, name)
@@ -27,23 +30,23 @@ def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
 
 
 def run_id(config: Config) -> str:
-    """A hash of all the keys that decide what a run computes."""
+    """Hash all the keys that decide what a run computes."""
     return _digest(_text(_identity(config)))
 
 
 def ids_by_seed(config: Config) -> Callable[[int], str]:
-    """The ids of a setting's runs, for the cost of one walk over its keys."""
+    """Return a function from a seed to the run's id, which is quick for a setting's many seeds."""
     before, _, after = _text(_identity(config) | {"seed": "\0"}).rpartition(json.dumps("\0"))
     return lambda seed: _digest(f"{before}{seed}{after}")
 
 
 def setting_id(config: Config) -> str:
-    """Runs have the same setting if they differ in nothing that is computed but the seed."""
+    """Hash the same keys as `run_id` but for the seed, so that a setting's runs share it."""
     return _digest(_text(_identity(config) | {"seed": None}))
 
 
 def label(config: Config) -> str:
-    """A readable name for the run's setting, safe in a path."""
+    """Make a readable name for the run's setting, which is safe in a path."""
     game, channel, agent = config.game, config.channel, config.agent
     networks = dict.fromkeys(map(_network_label, (agent.of_sender, agent.of_receiver)))
     words = [
@@ -61,8 +64,9 @@ def _network_label(network: Network) -> str:
 
 
 def _identity(config: Config) -> dict[str, Any]:
+    """Give the values that are hashed."""
     identity = science(config, keep_neutral=False)
-    # The numbers count, even where they were left open.
+    # The resolved numbers count, so null and the number that it stands for are one run.
     identity["training"]["batch_size"] = config.batch_size
     identity["estimator"]["entropy_weight"] = config.entropy_weight
     # Of a file or a run that is given, the content counts and the name does not.
@@ -84,7 +88,7 @@ def _digest(text: str) -> str:
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted keys, the way they are typed."""
+    """Turn nested sections into dotted keys, the way they are typed."""
     flat = {}
     for key, value in values.items():
         if isinstance(value, dict):
@@ -95,7 +99,7 @@ def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _normalised(value: Any) -> Any:
-    """1, 1.0 and 1e0 are one number."""
+    """Spell each number one way, so that 1, 1.0 and 1e0 give one id."""
     if isinstance(value, dict):
         return {key: _normalised(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -12,12 +12,12 @@ T = TypeVar("T")
 
 
 def operational(default: T) -> T:
-    """A key that changes how a run is carried out, not what it computes: never in its id."""
+    """Declare a key that changes how a run is carried out, and so is never in its id."""
     return field(default=default, metadata={"in_id": "never"})
 
 
 def optional(neutral: T) -> T:
-    """A key that changes nothing at `neutral`, and is in the id only at other values.
+    """Declare a key that changes nothing at `neutral`, and is in the id only at other values.
 
     Every new key is one, so that stored runs keep their ids. A neutral value never changes: to
     change what users get by default, edit `conf/`.
@@ -36,7 +36,7 @@ class Key(NamedTuple):
 
 @cache
 def keys_of(schema: type) -> dict[str, Key]:
-    """A section's keys by name. Cached, since reading a store walks the schema for every run."""
+    """Give a section's keys by name. It is cached, since reading a store asks for every run."""
     return {
         key.name: Key(
             key.name,
@@ -53,7 +53,7 @@ class UnknownKeyError(UserError):
 
 
 def build(schema: type, values: Mapping[str, Any], prefix: str = "") -> Any:
-    """An instance from plain data. Absent keys take their defaults."""
+    """Make a config or a section from plain data. Absent keys take their defaults."""
     keys, arguments = keys_of(schema), dict(values)
     for name, value in values.items():
         if name not in keys:
@@ -65,7 +65,7 @@ def build(schema: type, values: Mapping[str, Any], prefix: str = "") -> Any:
 
 
 def with_values(config: T, values: Mapping[str, Any]) -> T:
-    """A copy of a config, or of a section or dictionary in it, with other values at dotted keys."""
+    """Copy a config, or a section or dictionary in it, with other values at some dotted keys."""
     changed: Any = config
     for key, value in values.items():
         name, _, rest = key.partition(".")

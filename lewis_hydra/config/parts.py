@@ -41,18 +41,18 @@ FEED_FORWARD = "ffn"  # not a cell, but a Receiver without any
 
 
 def is_name(text: object) -> bool:
-    """Whether a user's name for a method, a probe or a number can stand in a column's."""
+    """Return whether a name for a method, a probe or a number can be part of a column's name."""
     return bool(re.fullmatch(r"[A-Za-z]\w*", str(text)))
 
 
 def load_part(path: str) -> Any:
-    """The class that an entry of `TASKS` or `CELLS` stands for."""
+    """Import the class that an entry of `TASKS` or `CELLS` stands for."""
     module, _, name = path.rpartition(".")
     return getattr(import_module(f"lewis_hydra.game.{module}"), name)
 
 
 def user_classes(config: Config) -> dict[str, Spec]:
-    """Every class or function of a user's that a config names, by its dotted key."""
+    """Give every class or function of a user's that a config names, by its dotted key."""
     specs = dict(zip(USER_CLASS_KEYS, attrgetter(*USER_CLASS_KEYS)(config), strict=True))
     for group in USER_CLASS_GROUPS:
         for name, spec in (attrgetter(group)(config) or {}).items():

@@ -1,4 +1,9 @@
-"""The typed schema of a run. Defaults are the paper's, and help/keys.toml explains each key."""
+"""The typed schema of a run's config. The defaults are the paper's.
+
+`help/keys.toml` explains each key. `keys.py` explains `optional` and `operational`, which say
+whether a key is part of a run's id. A file, a class or a run is *pinned* once planning has copied
+it into the store and named it by its content.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +16,7 @@ from lewis_hydra.config.keys import build, operational, optional
 CONVERGED_ABOVE = 0.999
 TEST_FRACTION = 0.1
 SPLITS = ("train", "validation", "test")
-READING_KEYS = ("attributes", "features", "names", "header")  # of `game`, for its `data`
+READING_KEYS = ("attributes", "features", "names", "header")  # these say how game.data is read
 
 
 @dataclass
@@ -41,14 +46,15 @@ class GameConfig:
     standardize: bool = optional(True)
     # A user's own class: {_target_: module.Class, ...its keyword arguments}.
     task: Any = optional(None)
-    view: Any = optional(None)  # the same: called on each agent's inputs in training
+    view: Any = optional(None)  # a user's class, called on each agent's inputs in training
     shared_attributes: int | None = optional(None)
     # What planning found in `data` or `task`: {inputs, values, features, splits}, and
-    # perhaps `image` (a shape), `names` (a snapshot) and `read` (an account for the plan).
+    # perhaps `image` (a shape), `names` (their stored copy) and `read` (a line for the plan).
     found: Any = operational(None)
 
     @property
     def kind(self) -> str:
+        """The task: `reconstruction`, `discrimination`, or `own` for a user's class."""
         return "own" if self.task is not None else self.name
 
     @property
@@ -60,22 +66,26 @@ class GameConfig:
 
     @property
     def has_features(self) -> bool:
+        """Whether Sender sees measured numbers or images, and not one-hot attributes."""
         return bool(self.found and self.found["features"])
 
     @property
     def image_shape(self) -> list[int] | None:
-        """[channels, height, width] if the objects are images."""
+        """An image's [channels, height, width], or None if the inputs are not images."""
         return cast(list[int] | None, (self.found or {}).get("image"))
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """SPLITS, and then any further test sets that the data names."""
+        """The names of the splits: SPLITS, and any further test sets that the data names."""
         named = (self.found or {}).get("splits") or ()
         return (*SPLITS, *sorted(set(named) - set(SPLITS)))
 
     @property
     def each_input_is_a_value(self) -> bool:
-        """Then nothing can be tested: Sender has no way to know an input that it never saw."""
+        """Whether there is just one attribute, and each input has its own value of it.
+
+        Then nothing can be tested, since Sender has no way to know a value that it never saw.
+        """
         return not self.has_features and self.sizes == [self.n_inputs]
 
     @property
@@ -105,6 +115,7 @@ class GameConfig:
         return self._n_to_split - self.n_test - self.n_validation
 
     def candidates_in(self, split: str) -> int:
+        """Return how many candidates a trial of this split has, or 0 in a task without any."""
         return (self.test_candidates if split != "train" else None) or self.candidates or 0
 
     @property
@@ -113,6 +124,7 @@ class GameConfig:
 
     @property
     def _n_to_split(self) -> int:
+        """The number of inputs in all splits. The released split leaves out those with a 0."""
         return prod(n - 1 for n in self.sizes) if self.split == "released" else self.n_inputs
 
     def _set_aside(self, split: str, fraction: float) -> int:
@@ -143,7 +155,7 @@ class ChannelConfig:
 
     @property
     def capacity(self) -> int:
-        """|C|."""
+        """|C|, the number of possible messages."""
         lengths = range(self.c_len + 1) if self.variable else [self.c_len]
         return sum(int(self.c_voc**length) for length in lengths)
 
@@ -291,7 +303,7 @@ class TrainingConfig:
     phase_patience: int | None = optional(None)
     give_up_below: float = optional(0.0)
     frozen: list[str] | None = optional(None)
-    stages: Any = optional(None)  # a list of dictionaries: see stages.py
+    stages: Any = optional(None)  # a list of dictionaries, which stages.py reads
     snapshot_every: int | None = operational(None)
     precision: str = "auto"
     path: str = "auto"
@@ -356,17 +368,18 @@ class Config:
 
     @property
     def batch_size(self) -> int:
-        """Inputs per step. Left open, it grows slowly with the training set."""
+        """The number of inputs in a step. If the key is null, it grows slowly with the game."""
         if self.training.batch_size is not None:
             return self.training.batch_size
         return max(32, 16 * round(self.game.n_train**0.3 / 2))
 
     @property
     def entropy_weight(self) -> float:
-        """Left open, it is 0.4, or less where a symbol must tell more than one attribute.
+        """The weight of the entropy bonus. If the key is null, it follows the setting.
 
-        The cost is a mean over attributes and the entropy a mean over positions, so beyond
-        c_len / i_att a random symbol would pay better than an informative one.
+        It is then 0.4, or less where a symbol must tell more than one attribute. The cost is a mean
+        over attributes and the entropy a mean over positions, so beyond c_len / i_att a random
+        symbol would pay better than an informative one.
         """
         if self.estimator.entropy_weight is not None:
             return self.estimator.entropy_weight
@@ -380,26 +393,30 @@ class Config:
 
     @property
     def hot_temperatures(self) -> tuple[float, float]:
-        """Of the first hot phase, and of later ones, which must melt a language that has set.
+        """The temperature of the first hot phase, and that of the later ones.
 
-        Lower on a wider channel, which Sender would otherwise fill with synonyms. With a
-        `heat_length`, only the length of a message counts.
+        Later ones are hotter, since they must change a language that has already settled.
         """
         game, heat = self.game, self.estimator.heat
-        room = max(0, log(self.channel.capacity) - log(game.n_inputs))
-        first, parts = heat / (1 + room / 3), 1.0
-        if length := self.estimator.heat_length:
+        if length := self.estimator.heat_length:  # long messages are learnt slowly when it is hot
             first = heat * min(1, length / self.channel.c_len) ** 2
+        else:  # when it is hot, Sender fills a wide channel with synonyms
+            room = max(0, log(self.channel.capacity) - log(game.n_inputs))
+            first = heat / (1 + room / 3)
         # What two inputs pay for sharing a message must outweigh the temperature in any game.
+        parts = 1.0
         if game.kind == "reconstruction":  # the cost is a mean over attributes; they differ in one
             parts = len(game.sizes)
-        elif game.kind == "discrimination":  # they pay only when one is dealt beside the other
+        elif game.kind == "discrimination":  # they pay only when one is the other's distractor
             parts = max(1, (game.n_train - 1) / (game.candidates_in("train") - 1))
         return first / parts, min(2 * first, 1.2 * heat) / parts
 
     @property
     def trials_per_message(self) -> int:
-        """How many trials a message's loss is averaged over in training. No distractor repeats."""
+        """Over how many trials training averages the loss of a message.
+
+        No distractor appears in two of them, so a small game gets fewer than the key asks for.
+        """
         game = self.game
         if not self.can_deal_several_trials:
             return 1
@@ -408,14 +425,21 @@ class Config:
 
     @property
     def can_deal_several_trials(self) -> bool:
-        """Whether distractors are drawn at random, and cheap for Receiver to score one by one."""
+        """Whether `estimator.trials_per_message` applies to this run.
+
+        The distractors must be drawn at random. A user's Receiver takes only one trial, and a
+        user's encoder or view would make the further candidates slow to score.
+        """
         game, agent = self.game, self.agent
         at_random = game.distractors == "fresh" and game.shared_attributes is None
         users_own = agent.receiver or agent.encoder or game.view
         return game.kind == "discrimination" and at_random and not users_own
 
     def derived_values(self) -> dict[str, float | None]:
-        """What training uses without its being typed, so that a sweep may vary it unawares."""
+        """Return the values that follow the setting, by their columns' names.
+
+        Nobody types them, so a sweep may vary them without its author's knowing.
+        """
         hot = self.estimator.heat and self.estimator.is_leave_one_out
         return {
             "batch_size": self.batch_size,
@@ -427,10 +451,12 @@ class Config:
 
     @property
     def steps_per_epoch(self) -> int:
+        """The steps in which every training input is seen `training.epoch_repeats` times."""
         return -(-self.game.n_train * self.training.epoch_repeats // self.batch_size)
 
     @property
     def eval_every(self) -> int:
+        """The steps between two evaluations. If the key is null, it is an epoch."""
         return self.training.eval_every or self.steps_per_epoch
 
     @property

@@ -1,7 +1,7 @@
-"""The stages of a run: who starts afresh, who learns, from whom, and until when.
+"""The stages of a run: who is renewed, who learns, from whom, and until when.
 
-A plain run is one stage. `training.stages` lists several, and generations and resets resolve to
-stages too, so the trainer knows this one mechanism only.
+A plain run is one stage. `training.stages` lists several, and generations resolve to stages too, so
+the trainer knows this one mechanism only. A *role* is `sender` or `receiver`.
 """
 
 from collections.abc import Iterator
@@ -16,10 +16,10 @@ from lewis_hydra.config.schema import Config
 from lewis_hydra.errors import UserError
 
 ROLES = ("sender", "receiver")
-PREDECESSOR = "predecessor"  # as a stage's teacher: what each Sender said when the last one ended
+PREDECESSOR = "predecessor"  # as a teacher: what each Sender said at the end of the stage before
 
 STAGE_FIELDS = ("steps", "name", "imitate", "frozen", "renew")
-# The keys that a stage may set. Any other would change what the agents or the objects are.
+# The keys that a stage may set. The agents and the task are made once, so theirs are not here.
 STAGE_KEYS = (
     *(f"channel.{key}" for key in ("noise", "length_cost", "laziness")),
     *(f"estimator.{key}" for key in ("entropy_weight", "heat", "cost_margin", "anneal_steps")),
@@ -32,6 +32,7 @@ STAGE_KEYS = (
     "agent.reset_receiver_every",
 )
 
+# With these values, only its number of steps ends a stage.
 _NO_OTHER_END: dict[str, Any] = {
     "training.max_epochs": None,
     "training.stop_acc": 1.0,
@@ -42,23 +43,23 @@ _NO_OTHER_END: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Stage:
-    """A stretch of training with one objective. Its config has its stopping rules."""
+    """A part of a run that has its own stopping rule, which is in its config."""
 
     name: str
     config: Config
     changes: dict[str, Any] = field(default_factory=dict)  # the keys that the user set in it
-    renew: tuple[str, ...] = ()  # the roles that start afresh
+    renew: tuple[str, ...] = ()  # the roles that get new random weights
     frozen: tuple[str, ...] = ()  # the roles that do not learn
     teacher: str | None = None  # a pinned language or PREDECESSOR, to imitate and not to play
     generation: int = 1
 
     @property
     def is_evaluated(self) -> bool:
-        """A new generation's imitation is not: its history and its schedules begin afterwards."""
+        """Whether it has evaluations, as all stages do but a new generation's imitation."""
         return self.teacher != PREDECESSOR
 
     def renewed_at(self, step_in_stage: int) -> tuple[str, ...]:
-        """The roles that start afresh before this step."""
+        """Give the roles that get new random weights before this step."""
         period = self.config.agent.reset_receiver_every
         if step_in_stage == 0:
             return self.renew
@@ -66,7 +67,7 @@ class Stage:
 
 
 def stages_of(config: Config) -> list[Stage]:
-    """A run's stages, in order."""
+    """List a run's stages in order."""
     if listed := config.training.stages:
         return [_listed_stage(config, entry, number) for number, entry in enumerate(listed, 1)]
     stages = [Stage("play", config, frozen=tuple(config.training.frozen or ()))]
@@ -78,7 +79,10 @@ def stages_of(config: Config) -> list[Stage]:
 
 
 def _new_generation(config: Config) -> Iterator[Stage]:
-    """Ren et al. (2020): new Senders imitate the old, new Receivers listen, and then both learn."""
+    """Yield the stages of a later generation, as in Ren et al. (2020).
+
+    New Senders imitate the old ones, new Receivers listen, and then both learn.
+    """
     if steps := config.population.imitation_steps:
         yield Stage("imitate", _lasting(config, steps), frozen=("receiver",), teacher=PREDECESSOR)
     if steps := config.population.listening_steps:
@@ -87,6 +91,7 @@ def _new_generation(config: Config) -> Iterator[Stage]:
 
 
 def _listed_stage(config: Config, entry: dict[str, Any], number: int) -> Stage:
+    """Make the stage that an entry of `training.stages` describes."""
     changes = {key: value for key, value in entry.items() if key not in STAGE_FIELDS}
     frozen = entry.get("frozen", config.training.frozen)
     own = with_values(config, {"training.stages": None, "training.frozen": frozen})
@@ -106,26 +111,26 @@ def _listed_stage(config: Config, entry: dict[str, Any], number: int) -> Stage:
 
 
 def _lasting(config: Config, steps: int) -> Config:
-    """The config of a stage that has just so many steps, without resets."""
+    """Give the config of a stage that takes exactly so many steps, and has no resets."""
     keys = _NO_OTHER_END | {"training.max_steps": steps, "agent.reset_receiver_every": None}
     return with_values(config, keys)
 
 
 def keys_set_by(entry: dict[str, Any]) -> list[str]:
-    """The run's keys that an entry of `training.stages` overrules."""
+    """List the run's keys that an entry of `training.stages` overrules."""
     keys = [key for key in entry if key in STAGE_KEYS] + ["training.frozen"] * ("frozen" in entry)
     return keys if entry["steps"] is None else [*keys, "training.max_steps", *_NO_OTHER_END]
 
 
 def checked_roles(key: str, roles: object) -> list[str]:
-    """A list of roles, Sender first and each once."""
+    """Check a list of roles, and return it with Sender first and each role once."""
     if not isinstance(roles, list) or not all(role in ROLES for role in roles):
         raise UserError(f"{key} takes [sender], [receiver] or [sender,receiver], not {roles!r}")
     return [role for role in ROLES if role in roles]
 
 
 def checked_stages(stages: object) -> list[dict[str, Any]]:
-    """`training.stages` as it was typed, with the keys that each changes in dotted form."""
+    """Check `training.stages` as it was typed, and return it with dotted keys."""
     if not isinstance(stages, list) or not all(isinstance(stage, dict) for stage in stages):
         raise UserError(f"training.stages takes a list like [{{steps:100}},...], not {stages!r}")
     checked = list(map(flatten, stages))
@@ -150,7 +155,7 @@ def checked_stages(stages: object) -> list[dict[str, Any]]:
 
 
 def _fits(key: str, value: object) -> bool:
-    """Whether a value in a stage has a type that its field or key takes."""
+    """Return whether a value in a stage has a type that its field or key takes."""
     kinds: tuple[type, ...] = (int, NoneType) if key == "steps" else (str,)
     if key in STAGE_KEYS:
         section, name = key.split(".")

@@ -26,7 +26,7 @@ class Hardware:
 
     device: torch.device
     precision: str
-    path: str
+    path: str  # the engine, as `training.path` names it
 
     @property
     def name(self) -> str:
@@ -52,8 +52,8 @@ def choose_hardware(config: Config) -> Hardware:
 
 
 def cpu_has_bf16() -> bool:
-    """True for real bf16 instructions: PyTorch also emulates them, more slowly than fp32."""
-    from llvmlite.binding import get_host_cpu_features  # Numba's, which only this engine loads
+    """Return whether the CPU has bf16 instructions. PyTorch emulates them, but slowly."""
+    from llvmlite.binding import get_host_cpu_features  # Numba's, which only `shared` loads
 
     return bool(get_host_cpu_features().get("avx512bf16"))
 
@@ -97,7 +97,11 @@ def tensor_float_32(enabled: bool) -> Iterator[None]:
 
 @contextmanager
 def computing(hardware: Hardware, threads: int) -> Iterator[None]:
-    """Give the threads to the library that does the products: two pools would fight for cores."""
+    """Set PyTorch's and NumPy's threads and the current GPU for a run, and restore them after.
+
+    Only the library that does the matrix products gets the threads, since two pools would fight for
+    the cores.
+    """
     in_numpy = hardware.path == "shared" and hardware.precision == "fp32"
     before = torch.get_num_threads()
     torch.set_num_threads(1 if in_numpy else threads)
@@ -111,7 +115,7 @@ def computing(hardware: Hardware, threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-_WHEELS = "install another build of torch (docs/cluster.md says which)"
+_WHEELS = "install another build of torch (docs/guide/cluster.md says which)"
 
 
 def require_offered_gpu(config: Config) -> None:
@@ -123,7 +127,7 @@ def require_offered_gpu(config: Config) -> None:
 
 
 def gpu_trouble() -> str | None:
-    """Why this build of torch cannot use the GPU, and what to do about it. None if it can."""
+    """Say why this build of torch cannot use the GPU and what to do, or return None if it can."""
     build = f"torch {torch.__version__}"
     with warnings.catch_warnings(action="ignore"):  # torch's own, at much greater length
         if torch.cuda.is_available():
@@ -141,7 +145,10 @@ def gpu_trouble() -> str | None:
 
 
 def has_kernels(architectures: list[str], major: int, minor: int) -> bool:
-    """sm_80 runs on 8.0 to 8.9. The driver compiles compute_80 for anything from 8.0 on."""
+    """Return whether a build of torch for these architectures runs on a GPU of this version.
+
+    sm_80 runs on 8.0 to 8.9. The driver compiles compute_80 for anything from 8.0 on.
+    """
     return any(
         (int(first), int(second)) <= (major, minor) and (kind == "compute" or int(first) == major)
         for kind, first, second in re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(architectures))

@@ -78,7 +78,7 @@ def _twin(tensor: Tensor) -> Tensor:
 
 
 def _layout(values: Tensor) -> tuple[Any, ...]:
-    """The arguments with which `set_` makes a tensor on `DEVICE` stand for `values`."""
+    """Give the arguments with which `set_` makes a tensor on `DEVICE` stand for `values`."""
     twin: Any = values.untyped_storage()
     storage: Any = twin.original() if hasattr(twin, "original") else None
     if storage is None:

@@ -1,4 +1,4 @@
-"""The GPU engine: the eager step on fixed shapes and addresses, replayed as a CUDA graph."""
+"""The GPU engine: the reference's step on fixed shapes and addresses, replayed as a CUDA graph."""
 
 import gc
 import logging
@@ -52,7 +52,7 @@ class StaticStep:
             self.learn(turn, self.buffers)
 
     def _try_capture(self, turn: Turn, buffers: Batch) -> None:
-        """Capturing takes real steps, so their effects are undone afterwards."""
+        """Record this turn's step as a graph. That takes real steps, which are then undone."""
         self.graphs = self.graphs or graphs_on(buffers.items.device)
         if self.graphs is None:
             return
@@ -103,5 +103,5 @@ class Graphs:
 
 
 def graphs_on(device: torch.device) -> Graphs | None:
-    """None on a device that has no graphs."""
+    """Make what captures graphs on this device, or return None if it has none."""
     return Graphs(device) if device.type == "cuda" else None

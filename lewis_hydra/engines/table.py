@@ -13,7 +13,7 @@ from lewis_hydra.errors import UserError
 
 # From so many units on, products are worth a library call, several threads, or converting to bf16.
 WIDE = 256
-MAX_GRAPHS = 16  # pairs: each takes several steps to capture
+MAX_GRAPHS = 16  # one for each pair of agents, and each takes several steps to capture
 BEYOND_COST = ("setup", "loss", "after_step")  # the members of a method that `shared` cannot call
 
 
@@ -43,6 +43,7 @@ _STATIC_KEYS = _SHARED_KEYS - {"methods", "game.view"} | _keys(agent="sender rec
 
 
 def _unknown(config: Config, known: Set[str]) -> Iterator[str]:
+    """Yield the keys that this run uses and that an engine does not know."""
     in_stages = (key for stage in config.training.stages or () for key in stage if "." in key)
     for key in (*flatten(science(config, keep_neutral=False)), *in_stages):
         parts = key.split(".")  # a user's class brings keys of its own, under one of ours
@@ -64,7 +65,7 @@ def _shared_declines(config: Config) -> Iterator[str]:
 def _static_declines(config: Config) -> Iterator[str]:
     yield from _unknown(config, _STATIC_KEYS)
     if len(config.population.links) > MAX_GRAPHS:
-        yield f"population.senders times population.receivers above {MAX_GRAPHS}"
+        yield f"a population of more than {MAX_GRAPHS} pairs"
     # A graph would freeze their Python-side logic, so their authors must ask for one.
     own = config.agent.custom or config.agent.encoder or config.game.task
     if own and config.training.path == "auto":
@@ -88,7 +89,7 @@ ENGINES = {
 
 
 def able_engines(config: Config, device: str) -> list[str]:
-    """Those that can play a run on a device of the kind `cpu` or `cuda`, the fastest first."""
+    """List the engines that can play a run on a `cpu` or a `cuda` device, the fastest first."""
     suited = {path: entry for path, entry in ENGINES.items() if device in entry.devices}
     return [path for path, entry in suited.items() if not any(entry.declines(config))]
 
@@ -107,12 +108,13 @@ def check_engine(config: Config) -> None:
 
 
 def load_engine(path: str) -> Any:
-    """Its class, which takes a config, a task, a precision and the most rows of any call."""
+    """Import an engine's class. It takes a config, a task, a precision and a call's most rows."""
     module, _, name = ENGINES[path].location.rpartition(".")
     return getattr(import_module(f"lewis_hydra.engines.{module}"), name)
 
 
 def choose_engine(config: Config, device: str) -> str:
+    """Name the engine that `training.path` asks for, or under `auto` the fastest that can play."""
     check_engine(config)
     path = config.training.path
     return able_engines(config, device)[0] if path == "auto" else path

@@ -1,1 +1,1 @@
-"""What is played: the objects, the task, the channel, the agents, and one round among them."""
+"""What is played: the inputs, the task, the channel, the agents, and one round among them."""

@@ -13,7 +13,7 @@ from lewis_hydra.config.schema import ChannelConfig
 
 
 def one_hot(indices: Tensor, size: int) -> Tensor:
-    """One-hot floats, without PyTorch's range check, which waits for the device."""
+    """Make one-hot floats, without PyTorch's range check, which would wait for a GPU."""
     zeros = torch.zeros((*indices.shape, size), device=indices.device)
     return zeros.scatter_(-1, indices.unsqueeze(-1), 1.0)
 
@@ -25,7 +25,7 @@ class Channel:
         self.config = config
 
     def draw_noise(self, rows: int, device: torch.device) -> Tensor:
-        """[rows, c_len] the symbol that noise puts at each position, or -1."""
+        """Draw the symbol that noise puts at each position, or -1 for none: [rows, c_len]."""
         shape = (rows, self.config.c_len)
         if not self.config.noise:
             return _no_noise(shape, device)
@@ -33,24 +33,25 @@ class Channel:
         return torch.randint(self.config.c_voc, shape, device=device).where(hit, -1)
 
     def corrupt(self, message: Tensor, noise: Tensor) -> Tensor:
+        """Put the symbols that `draw_noise` gave into a message."""
         if not self.config.noise:
             return message
         return message.where(noise[..., None] < 0, one_hot(noise.clamp(min=0), message.shape[2]))
 
     def cut(self, said: Tensor) -> Tensor:
-        """The message, of all that Sender said."""
+        """Turn all that Sender said into its message, which may end earlier."""
         return said
 
     def symbols(self, said: Tensor) -> Tensor:
-        """The same for numbers."""
+        """Do as `cut` does, for symbols that are given as numbers."""
         return said
 
     def mean(self, values: Tensor, message: Tensor) -> Tensor:
-        """[rows, c_len] -> [rows], over the positions that the message reaches."""
+        """Average [rows, c_len] values over the positions that each message reaches."""
         return values.mean(dim=1)
 
     def length_cost(self, message: Tensor, accuracy: Callable[[], Tensor]) -> Tensor | float:
-        """[rows] what speaking costs."""
+        """Give what each message costs for its length, [rows]."""
         return 0.0
 
 
@@ -79,7 +80,10 @@ class VariableChannel(Channel):
         return (values * reached).sum(dim=1) / reached.sum(dim=1)
 
     def length_cost(self, message: Tensor, accuracy: Callable[[], Tensor]) -> Tensor | float:
-        """A lazy Sender (Rita et al., 2020) pays in full only once the batch is understood."""
+        """Charge for each symbol before the end.
+
+        A lazy Sender (Rita et al., 2020) pays in full only once the batch is understood.
+        """
         share = accuracy() ** self.config.laziness if self.config.laziness else 1.0
         return self.config.length_cost * share * content(message).sum(dim=1)
 
@@ -90,7 +94,7 @@ def _no_noise(shape: tuple[int, int], device: torch.device) -> Tensor:
 
 
 def content(message: Tensor) -> Tensor:
-    """[rows, c_len] 1 where a variable-length message has a symbol before its end."""
+    """Mark with 1 where a variable-length message has a symbol before its end: [rows, c_len]."""
     return message[..., :-1].sum(dim=2)
 
 

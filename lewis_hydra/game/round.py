@@ -44,9 +44,9 @@ class Play:
     heard: Tensor
     """The message after the channel's noise, [batch, c_len, symbols]."""
     output: Tensor
-    """Receiver's output, [batch, ...]."""
+    """Receiver's output, [batch, ...]. Of a message's several trials, it is that of the first."""
     task_loss: Tensor
-    """The task's loss, such as Receiver's cross-entropy, [batch]."""
+    """The task's loss, such as Receiver's cross-entropy, [batch]. Several trials are averaged."""
     # Training fills these in.
     step: int = 0
     """The number of the step, from 0."""
@@ -108,7 +108,7 @@ class Play:
 
 
 class Round:
-    """Plays any Sender with any Receiver, for one task and channel.
+    """The rules of a round for one task and channel, by which any Sender and Receiver can play.
 
     `noise` and `view` are a user's changes to a message and to the inputs. Greedy play has neither.
     """
@@ -129,7 +129,10 @@ class Round:
         choose: Choose,
         corruption: Tensor | None,
     ) -> Play:
-        """`choose` picks each symbol, and `corruption` is what `Channel.draw_noise` gave."""
+        """Play one round with a batch.
+
+        `choose` picks each symbol, and `corruption` is what `Channel.draw_noise` gave.
+        """
         shown = self.shown_to(sender, trial.items)
         said, log_probs = self.sample_message(sender, shown, choose)
         message = self.channel.cut(said)
@@ -140,7 +143,7 @@ class Round:
         )  # fmt: skip
 
     def shown_to(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """What Sender is called with. A frozen language is a table, which takes the items."""
+        """Give what Sender is called with: the inputs, or for a learner's Sender their items."""
         if isinstance(sender, FrozenSender):
             return items
         inputs = self.task.inputs_of(items)
@@ -149,7 +152,10 @@ class Round:
     def sample_message(
         self, sender: nn.Module, inputs: Tensor, choose: Choose
     ) -> tuple[Tensor, Tensor]:
-        """All that Sender says, and its log-probabilities, both [rows, c_len, n_symbols]."""
+        """Let Sender speak. Give all that it says, and its log-probabilities.
+
+        Both are [rows, c_len, n_symbols].
+        """
         said: list[Tensor] = []
         distributions: list[Tensor] = []
 
@@ -163,22 +169,22 @@ class Round:
         return torch.stack(said, dim=1), torch.stack(distributions, dim=1).clamp(min=-1e30)
 
     def replay(self, sender: nn.Module, inputs: Tensor, message: Tensor) -> Tensor:
-        """Sender's log-probabilities [rows, c_len, n_symbols] when it is made to say `message`."""
+        """Make Sender say `message`, and give its log-probabilities [rows, c_len, n_symbols]."""
         return self.sample_message(sender, inputs, lambda _, position: message[:, position])[1]
 
     def entropy(self, log_probs: Tensor, message: Tensor) -> Tensor:
-        """[rows] averaged over the positions that the message reaches."""
+        """Give Sender's entropy [rows], averaged over the positions that the message reaches."""
         return self.channel.mean(-(log_probs.exp() * log_probs).sum(dim=2), message)
 
     def carry(self, message: Tensor, corruption: Tensor | None) -> Tensor:
-        """The message as Receiver hears it."""
+        """Send a message through the channel's noise, and give it as Receiver hears it."""
         heard = message if corruption is None else self.channel.corrupt(message, corruption)
         return heard if self.noise is None else self.noise(heard)
 
     def receive(
         self, receiver: nn.Module, message: Tensor, corruption: Tensor | None, trial: Trial
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """What Receiver hears, its output, and the task's loss [rows]."""
+        """Let Receiver answer a message. Give what it hears, its output, and the task's loss."""
         task, heard = self.task, self.carry(message, corruption)
         context = task.context(trial, self.view)
         if not self.config.agent.impatient:
@@ -190,20 +196,20 @@ class Round:
         return heard, task.answer(outputs[-1]), self.channel.mean(losses, message)
 
     def hear(self, receiver: nn.Module, message: Tensor, context: dict[str, Any]) -> Tensor:
-        """Receiver's output, given what else it sees."""
+        """Call Receiver with a message and with what else it sees, and give its output."""
         output: Tensor = receiver(message, **self.receiver_kwargs(receiver, message, context))
         return output.float()
 
     def receiver_kwargs(
         self, receiver: nn.Module, message: Tensor, context: dict[str, Any]
     ) -> dict[str, Any]:
-        """The task's context, and the lengths if they vary and a user's Receiver asks for them."""
+        """Add the messages' lengths to the context, if they vary and Receiver asks for them."""
         if self.config.channel.variable and _takes_lengths(type(receiver).forward):
             return context | {"lengths": content(message.detach()).sum(dim=1).round().long()}
         return context
 
     def speak(self, sender: nn.Module, inputs: Tensor) -> Tensor:
-        """Greedy symbols [rows, c_len]."""
+        """Give Sender's most likely symbols, [rows, c_len]."""
         said: list[Tensor] = []
 
         def say(logits: Tensor) -> Tensor:
@@ -214,18 +220,18 @@ class Round:
         return self.channel.symbols(torch.stack(said, dim=1))
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
-        """Greedy guesses."""
+        """Give Receiver's greedy guess for each row of symbols."""
         output = self.hear(receiver, self.message_of(symbols), self.task.context(trial))
         return self.task.guess(output, trial)
 
     def listen_through_noise(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
-        """The same, after the noise of training."""
+        """Do as `listen` does, after the noise of training."""
         corruption = self.channel.draw_noise(len(symbols), symbols.device)
         heard = self.carry(self.message_of(symbols), corruption)
         return self.task.guess(self.hear(receiver, heard, self.task.context(trial)), trial)
 
     def message_of(self, symbols: Tensor) -> Tensor:
-        """[rows, c_len] -> [rows, c_len, n_symbols]"""
+        """Turn symbols [rows, c_len] into a one-hot message [rows, c_len, n_symbols]."""
         return self.channel.cut(one_hot(symbols, self.config.channel.n_symbols))
 
 

@@ -1,1 +1,1 @@
-"""One frozen config in, one finished folder out."""
+"""Train one run: from the config that planning stored to a finished folder."""

@@ -50,7 +50,7 @@ _ON_THE_CPU = Hardware(torch.device("cpu"), "fp32", "reference")
 def build_trainer(
     config: Config, hardware: Hardware, store: Store, checkpoint: Checkpoint | None = None
 ) -> Trainer:
-    """A run's trainer. Raises UnfitCheckpointError if the checkpoint is not of this run."""
+    """Make a run's trainer. Raise UnfitCheckpointError if the checkpoint is not of this run."""
     parts = RunParts(config, store, hardware)
     tensors = _tensors(checkpoint[0]) if checkpoint else {}
     parts.learnt_language = tensors.get(LANGUAGE)
@@ -64,7 +64,7 @@ def build_trainer(
 def restore_agents(
     folder: RunFolder, store: Store, snapshot: Arrays | None = None
 ) -> tuple[Task, Population]:
-    """A finished run's task, and its agents as they ended or as in a snapshot, on the CPU."""
+    """Rebuild a finished run's task and agents on the CPU, as they ended or from a snapshot."""
     parts = RunParts(folder.config(), store)
     if parts.config.parent is not None:  # its own files hold the language that it learnt
         parts.learnt_language = _language_of(folder, parts.task)
@@ -75,7 +75,7 @@ def restore_agents(
 
 
 def replayed_guesses(store: Store, folder: RunFolder) -> Json:
-    """Receiver's guesses, for a run that did not store them. This runs any code of the user's."""
+    """Compute Receiver's guesses for a run that did not store them. This runs the user's code."""
     task, agents = restore_agents(folder, store)
     piece = rows_at_once(task.config, task)
     engine = ReferenceEngine(task.config, task, "fp32", piece)
@@ -141,6 +141,7 @@ class RunParts:
         return kind(**keywords())
 
     def _network(self, network: Network) -> dict[str, Any]:
+        """Give the keywords that our Sender and our Receiver have in common."""
         agent, channel = self.config.agent, self.config.channel
         sizes = {"c_voc": channel.n_symbols, "c_len": channel.c_len}
         memory = {"memory_bias": agent.memory_bias, "memory_spread": agent.memory_spread}
@@ -149,7 +150,7 @@ class RunParts:
     def _own_agent(
         self, role: str, ours: type[nn.Module], keywords: Callable[[], dict[str, Any]]
     ) -> nn.Module:
-        """A user's. A subclass of ours gets our keywords too, unless its config has its own."""
+        """Make a user's agent. A subclass of ours gets our keywords too, but its config's win."""
         make = self._load(f"agent.{role}")
         if not (isinstance(make.func, type) and issubclass(make.func, ours)):
             sizes = sources.asked_for(make, self._sizes(), self._sizes_on_request())
@@ -164,7 +165,7 @@ class RunParts:
         return cast(nn.Module, make(**sizes | given | make.keywords))
 
     def _load(self, key: str) -> Any:
-        """The user's class at this key, with the keywords of its config bound."""
+        """Import the user's class at this key, and bind the keywords of its config."""
         spec = user_classes(self.config)[key]
         # A file may draw or seed as it is imported, which only a worker's first run would feel.
         with own_random_numbers(self.hardware.device, 0):
@@ -172,7 +173,7 @@ class RunParts:
         return sources.load(spec, self.store)
 
     def _encoder(self) -> tuple[nn.Module | None, int]:
-        """A new instance of the user's encoder, if there is one, and the width of what it gives."""
+        """Make a new instance of the user's encoder, if any, and give the width of its output."""
         if (spec := self.config.agent.encoder) is None:
             return None, self.config.game.n_features
         with sources.user_errors("agent.encoder", spec):
@@ -195,7 +196,7 @@ class RunParts:
         return {"n_features": self.config.game.n_features, "outputs": self.task.output_shape}
 
     def user_object(self, key: str, *arguments: Any, **keywords: Any) -> Any:
-        """A new instance of the user's class at this key, with the sizes that it asks for."""
+        """Make a new instance of the user's class at this key, with the sizes that it asks for."""
         with sources.user_errors(key, user_classes(self.config)[key]):
             make = self._load(key)
             sizes = sources.asked_for(make, {}, self._sizes() | self._sizes_on_request())
@@ -219,7 +220,7 @@ def _tensors(arrays: Arrays) -> dict[str, Tensor]:
 
 
 def _start_from(agents: list[nn.Module], weights: dict[str, Tensor], role: str) -> None:
-    """Each agent takes the weights of the one in its place, or all those of the only one."""
+    """Give each agent the weights of the one in its place, or of the only one that there is."""
     key, names = f"agent.{role}_from", [name.partition(".") for name in weights]
     count = len({owner for owner, _, _ in names})
     if count not in (1, len(agents)):
@@ -239,7 +240,7 @@ def _start_from(agents: list[nn.Module], weights: dict[str, Tensor], role: str) 
 
 
 def _language_of(folder: RunFolder, task: Task) -> Tensor:
-    """[objects, c_len] the first Sender's symbols, or PAD for an object in none of the splits."""
+    """Read the symbols of a run's first Sender, [inputs, c_len]. An input in no split has PAD."""
     channel = task.config.channel
     table = np.full((len(task.inputs), channel.c_len), PAD)
     for split, items in task.objects.splits.items():

@@ -23,7 +23,11 @@ REASON_CHARACTERS = 500
 
 
 def attempt(folder: RunFolder, owner: Owner, watcher: Watcher) -> str:
-    """Train a run. Returns `done`, `failed`, `queued` if it was saved, or `taken` if not ours."""
+    """Train a run, and return how that ended.
+
+    It is `done`, `failed`, `queued` if the run was saved to go on later, or `taken` if another
+    worker holds it.
+    """
     claim = take(folder, owner)
     if claim is None:
         return "taken" if folder.path.is_dir() else _deleted(folder)

@@ -27,7 +27,11 @@ _OF_TRAINING = ("step", "loss", "cost", "entropy", "seconds", "stage", "phase")
 def history_row(
     trainer: Trainer, evaluation: Evaluation, earlier: list[Json], store: Store
 ) -> Json:
-    """An evaluation, with metrics every so often and when a stage ends, but for the last row."""
+    """Make an evaluation's row of the history.
+
+    It has the metrics every `metrics.every` steps and when a stage ends. The run's last row gets
+    them from `conclude`.
+    """
     config, progress = trainer.config, trainer.progress
     every, previous = config.metrics.every, earlier[-1]["step"] if earlier else -1
     due = progress.ending or progress.step // every > previous // every
@@ -45,10 +49,13 @@ def history_row(
 def conclude(
     trainer: Trainer, history: list[Json], store: Store
 ) -> tuple[Json, Json, dict[str, bytes]]:
-    """The result, the scores for the last row of the history, and the language files by name."""
+    """Measure a run that has ended.
+
+    Give its result, the scores for the last row of its history, and its language files by name.
+    """
     last, progress, languages = history[-1], trainer.progress, _languages(trainer)
     converged, learner = last["train_acc"] > CONVERGED_ABOVE, trainer.config.is_learner
-    # Within the last stage. On the trials that are reported, it may converge only at its end.
+    # Counted within the last stage. In discrimination, the report may be the first to find it.
     converged_at = progress.converged_at or progress.step_in_stage
     # Only reconstruction has an accuracy for each attribute.
     by_attribute, evaluator = trainer.config.game.kind == "reconstruction", trainer.evaluator
@@ -97,7 +104,7 @@ def _languages(trainer: Trainer) -> list[Language]:
 
 
 def _language(trainer: Trainer, sender: nn.Module, split: str) -> Language:
-    """What a Sender says of a split, in the order of the objects."""
+    """Collect what a Sender says of a split, in the order of the items."""
     objects, end = trainer.task.objects, trainer.config.channel.c_voc
     items = np.sort(objects.splits[split])
     said = trainer.evaluator.speak(sender, trainer.task.tensor(items)).cpu().numpy()
@@ -125,7 +132,7 @@ def _files(trainer: Trainer, languages: list[Language], store: Store) -> dict[st
 
 
 def _learning_speed(trainer: Trainer, history: list[Json]) -> float:
-    """The area under the training-accuracy curve, as a share of the whole step budget."""
+    """Compute the area under the training-accuracy curve, as a share of the whole budget."""
     steps = [0, *(row["step"] for row in history)]
     accuracies = [0, *(row["train_acc"] for row in history)]
     afterwards = 1.0 if trainer.stop_reason == "reached" else accuracies[-1]

@@ -67,7 +67,7 @@ class Session:
         claim.update(provenance=self._provenance(), step=self.trainer.progress.step)
 
     def run(self, watcher: Watcher) -> bool:
-        """Train. Returns True if the run is done, and False if it was saved to be continued."""
+        """Train, and return True if the run is done or False if it was saved to be continued."""
         with (
             computing(self.hardware, self.threads),
             self.clock.ignoring_compiler(),
@@ -135,7 +135,7 @@ class Session:
         self.folder.finish(result, self.history, _arrays(self.trainer.agents.state_dict()), files)
 
     def _probes(self) -> dict[str, Json]:
-        """The pinned probe behind each number. A method that measures is in the run's id."""
+        """Give the pinned probe behind each logged number. A method is in the run's id already."""
         specs, measured = user_classes(self.config), self.trainer.measured_by.items()
         return {c.removeprefix(EXTRA): specs[k] for c, k in measured if k.startswith("probes.")}
 
@@ -153,7 +153,7 @@ def _arrays(tensors: dict[str, Tensor]) -> Arrays:
 
 
 def starting_point(store: Store, folder: RunFolder, config: Config) -> Checkpoint | None:
-    """The run's own checkpoint, or that of a capped run which it carries on, or None."""
+    """Find the run's own checkpoint, or that of a capped run which it carries on, or None."""
     if checkpoint := folder.checkpoint():
         return checkpoint
     set_aside(folder.path / CHECKPOINT)  # if there is one, it is damaged
@@ -173,7 +173,7 @@ def starting_point(store: Store, folder: RunFolder, config: Config) -> Checkpoin
 
 
 def parent_language(store: Store, config: Config) -> str | None:
-    """A checksum of what a learner that starts now would learn. Its parent may be redone."""
+    """Give a checksum of a learner's parent's language, which changes if that run is redone."""
     if config.parent is None:
         return None
     parent = store.find(config.parent)
@@ -189,7 +189,7 @@ class Clock:
         self._origin: float | None = None
 
     def tick(self) -> None:
-        """Call it after each step."""
+        """Bring `seconds` up to date, after each step."""
         now = time.monotonic()
         if self._origin is None:
             self._origin = now - self.seconds

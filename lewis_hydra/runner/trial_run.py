@@ -30,7 +30,7 @@ def try_training(config: Config, store: Store) -> None:
     parts, specs = RunParts(_without_evaluations(config), store), user_classes(config)
     with own_random_numbers(parts.task.device, config.seed):
         if config.game.shared_attributes is not None:
-            _deal_every_object(parts.task)
+            _deal_every_input(parts.task)
         contracts.check_game_and_agents(Round(config, parts.task), parts.sender, parts.receiver)
         try:
             with errors_in_user_code(config):
@@ -46,14 +46,14 @@ def try_training(config: Config, store: Store) -> None:
 
 
 def _without_evaluations(config: Config) -> Config:
-    """The config of a run whose stages go on until they are ended from outside."""
+    """Give the config of a run whose stages go on until they are ended from outside."""
     endless = {"steps": 10**9, "training.eval_every": 10**9}
     stages = [stage | endless for stage in config.training.stages or [{"name": "play"}]]
     return with_values(config, {"training.stages": stages, "population.generations": 1})
 
 
-def _deal_every_object(task: Task) -> None:
-    """Any one of them may have too few distractors that resemble it."""
+def _deal_every_input(task: Task) -> None:
+    """Deal a trial for every input, since any may have too few distractors that resemble it."""
     for split, items in task.splits.items():
         for start in range(0, len(items), 1024):
             task.deal(items[start : start + 1024], split)

@@ -14,10 +14,13 @@ REVISIT_BELOW_ERROR_RATE = 0.1  # earlier, dwelling on errors slows learning dow
 
 
 class Batch(NamedTuple):
-    """The inputs of one step and its random numbers. The messages for one trial are adjacent."""
+    """The inputs of one step and its random numbers.
+
+    It has a row for each message, and the messages for one input are adjacent.
+    """
 
     items: Tensor  # [rows]
-    candidates: Tensor  # [rows, candidates]
+    candidates: Tensor  # [rows, candidates], or [rows, trials, candidates]
     weight: Tensor  # [rows] each row's share of the loss; 0 for padding
     sampling: Tensor  # uniform: [rows, c_len] for REINFORCE, [rows, c_len, n_symbols] for Gumbel
     corruption: Tensor  # [rows, c_len] the symbol that noise puts there, or -1
@@ -39,7 +42,7 @@ class Batches:
         self.train, self.device = task.splits["train"], task.device
         self.size, self.steps_per_epoch = config.batch_size, config.steps_per_epoch
         self.n_train = len(self.train)
-        # How often each input was wrong of late, as a running sum for sampling.
+        # How often each input was wrong of late, as a cumulative sum from which one can be drawn.
         self.wrong_so_far = torch.zeros(self.n_train, device=self.device)
         self.n_wrong = self.wrong_so_far[-1]
         self.chances: Tensor | None = None  # [n_train], unless they are all alike
@@ -56,14 +59,14 @@ class Batches:
         return inputs * config.estimator.messages_per_input
 
     def note_errors(self, wrong: Tensor) -> None:
-        """Take in [n_train] which inputs an evaluation found wrong, to revisit them."""
+        """Note which training inputs an evaluation found wrong, so that batches revisit them."""
         few = wrong.float().mean() < REVISIT_BELOW_ERROR_RATE
         # Dwelling on the last errors alone mends them at the cost of those mended before.
         self.wrong_so_far.mul_(self.config.training.revisit_memory)
         self.wrong_so_far.add_((wrong & few).cumsum(dim=0))
 
     def draw(self, step: int, converged: bool = False, cold: bool = False) -> Batch:
-        """The batch of a step. Once a run has `converged`, revisiting fades with its errors.
+        """Draw the batch of a step. Once a run has `converged`, revisiting fades with its errors.
 
         In a `cold` phase, all the messages for one input meet the same noise.
         """
@@ -84,12 +87,16 @@ class Batches:
         return Batch(items, candidates, weight, sampling, corruption)
 
     def _in_order(self, step: int) -> Tensor:
-        """An epoch is the training list, repeated and cut into batches; the last is short."""
+        """Give the step's places in the training split, which an epoch goes through in order.
+
+        An epoch is that list, repeated and cut into batches, of which the last is short.
+        """
         start = step % self.steps_per_epoch * self.size
         end = min(start + self.size, self.n_train * self.config.training.epoch_repeats)
         return torch.arange(start, end, device=self.device) % self.n_train
 
     def _at_random(self, converged: bool) -> Tensor:
+        """Draw places in the training split. A share of them revisits the inputs that failed."""
         size, device = self.size, self.device
         if self.chances is None:
             chosen = torch.randint(self.n_train, (size,), device=device)
@@ -107,6 +114,6 @@ class Batches:
 
 @lru_cache(maxsize=2)  # a run's batches are full, or the last of an epoch
 def _copies_and_weight(rows: int, per_input: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """[rows] each row's trial, and its even share of the loss."""
-    trials = torch.arange(rows, device=device) // per_input
-    return trials, torch.full((rows,), 1 / rows, device=device)
+    """Give each row's place among the batch's inputs, and its even share of the loss."""
+    places = torch.arange(rows, device=device) // per_input
+    return places, torch.full((rows,), 1 / rows, device=device)

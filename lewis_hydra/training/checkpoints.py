@@ -22,7 +22,7 @@ class UnfitCheckpointError(Exception):
 
 
 def read_progress(saved: dict[str, Any], stages: list[Stage]) -> Progress:
-    """The progress in a checkpoint of this release or of an earlier one."""
+    """Read the progress in a checkpoint of this release or of an earlier one."""
     saved = saved if "stage" in saved else _in_stages(saved, stages)
     if unknown := sorted(saved.keys() - {field.name for field in fields(Progress)}):
         raise UnfitCheckpointError(f"its progress has an unknown field {unknown[0]!r}")
@@ -30,7 +30,10 @@ def read_progress(saved: dict[str, Any], stages: list[Stage]) -> Progress:
 
 
 def _in_stages(old: dict[str, Any], stages: list[Stage]) -> dict[str, Any]:
-    """Versions up to 0.2.0 counted generations, each of which began after its imitation."""
+    """Convert the progress of a version up to 0.2.0, which had no stages.
+
+    It counted generations, each of which began after its imitation.
+    """
     new = {k: v for k, v in old.items() if k not in ("generation", "handing_over", "stop_reason")}
     own = [i for i, stage in enumerate(stages) if stage.generation == old.get("generation", 1)]
     new |= {"stage": own[-1], "ending": "capped" if old.get("handing_over") else None}
@@ -40,7 +43,7 @@ def _in_stages(old: dict[str, Any], stages: list[Stage]) -> dict[str, Any]:
 
 
 def attributes_of(holder: object) -> dict[str, Any]:
-    """All that a user's object holds, by name."""
+    """Give all that a user's object holds, by name."""
     own = dict(getattr(holder, "__dict__", {}))
     if isinstance(holder, nn.Module):
         own = {name: value for name, value in own.items() if name not in _OF_EVERY_MODULE}
@@ -63,7 +66,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def save_state(holder: object) -> Tensor:
-    """The state of a user's object, as bytes in a tensor."""
+    """Give the state of a user's object, as bytes in a tensor."""
     held = {name: value for name, value in attributes_of(holder).items() if can_be_saved(value)}
     states = {name: v.state_dict() for name, v in held.items() if hasattr(v, "state_dict")}
     values = {name: value for name, value in held.items() if name not in states}

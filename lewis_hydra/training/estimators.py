@@ -9,7 +9,9 @@ from lewis_hydra.config import Config
 from lewis_hydra.game.channel import one_hot
 from lewis_hydra.training.methods import member_error, shape_of
 
-PLAIN_SHARE = 0.3  # of Receiver's loss in hot phases: it also learns what Sender is giving up
+# In a hot phase, this share of Receiver's loss weighs all messages alike, so that it still
+# understands those that Sender is giving up.
+PLAIN_SHARE = 0.3
 
 
 class Estimator:
@@ -29,20 +31,21 @@ class Estimator:
         """Set whatever depends on the step number, or on the phase."""
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
-        """[rows, n_symbols] -> a one-hot symbol [rows, n_symbols]"""
+        """Sample a one-hot symbol for each row of `log_probs` [rows, n_symbols]."""
         # Inverting the distribution function lets every engine draw from the same numbers.
         passed = log_probs.detach().exp().cumsum(dim=1)[:, :-1] <= uniform[:, None]
         return one_hot(passed.sum(dim=1), log_probs.shape[1])
 
     def advantage(self, cost: Tensor, log_prob: Tensor) -> Tensor:
-        """The factor of each message's log-probability in the loss: its cost, less a baseline."""
+        """Give the factor of each message's log-probability in the loss: cost less baseline."""
         return cost - cost.mean()
 
     def emphasis(self, cost: Tensor, log_prob: Tensor) -> Tensor | float:
-        """The factor of each message's cost in the loss, from which Receiver learns."""
+        """Give the factor of each message's cost in the loss, from which Receiver learns."""
         return 1.0
 
     def bonus(self, entropy: Tensor) -> Tensor:
+        """Give the entropy bonus, which is taken off the loss to keep Sender exploring."""
         return self.entropy_weight * entropy
 
     def observe(self, mean_cost: Tensor | float) -> None:
@@ -81,7 +84,7 @@ class LeaveOneOutReinforce(Estimator):
 
 
 class Tempered(LeaveOneOutReinforce):
-    """The estimator of `recipe=robust`, which alternates hot and cold phases.
+    """The estimator of `recipe=faithful` and `recipe=robust`, which has hot and cold phases.
 
     Cold ones use leave-one-out. Hot ones are the wake phase of reweighted wake-sleep (Bornschein
     and Bengio, 2015): Sender imitates exp(-cost / temperature). A message weighs more the less
@@ -115,7 +118,7 @@ class Tempered(LeaveOneOutReinforce):
         return self.on_device[1] * entropy
 
     def _weights(self, cost: Tensor, log_prob: Tensor) -> Tensor:
-        """[rows] importance weights, with a mean of 1 over each input's messages."""
+        """Give each message's importance weight. Those for one input have a mean of 1."""
         k = self.config.messages_per_input
         return k * (cost / -self.on_device[0] - log_prob).view(-1, k).softmax(dim=1).flatten()
 
@@ -145,7 +148,10 @@ class Gumbel(Estimator):
 
 
 class CustomEstimator(Estimator):
-    """A user's own. `Methods` calls its other members, and so adds its `loss` in place of ours."""
+    """A user's own estimator, of which this calls `choose`.
+
+    `Methods` calls its other members, and so adds its `loss` in place of REINFORCE's term.
+    """
 
     def __init__(self, config: Config, device: torch.device, own: Any) -> None:
         super().__init__(config, device)
@@ -169,7 +175,7 @@ class CustomEstimator(Estimator):
 
 
 def make_estimator(config: Config, device: torch.device, own: Any = None) -> Estimator:
-    """The estimator that a config names, or that of a user's object."""
+    """Make the estimator that a config names, or wrap the user's `own`."""
     if own is not None:
         return CustomEstimator(config, device, own)
     if config.estimator.name == "gumbel":

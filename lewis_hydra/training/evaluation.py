@@ -18,9 +18,11 @@ from lewis_hydra.training.population import Population
 from lewis_hydra.training.randomness import own_random_numbers
 from lewis_hydra.training.step import Engine
 
-# Where chance decides a trial, the items of a split are played again until there are so many.
+# Where chance decides a trial, a split's inputs are played again until there are so many trials.
 TRIALS_IN_TRAINING, TRIALS_TO_REPORT = 1024, 8192
-CONFIRMATIONS = 4  # of so many trials each. Among a run's many evaluations, a single one gets lucky
+# How many sets of TRIALS_TO_REPORT must confirm an accuracy. A run has so many evaluations that,
+# with a single set, one of them would pass by luck.
+CONFIRMATIONS = 4
 MAX_ABLATED_ROWS = 2000
 _DEALT_AT_ONCE = 1024  # fixed, so that the trials depend on the game alone
 _FLOATS_AT_ONCE = 2**23
@@ -29,7 +31,7 @@ Scores = dict[str, float | None]
 
 
 def rows_at_once(config: Config, task: Task) -> int:
-    """How many rows an evaluation can play at a time without taking much memory."""
+    """Estimate how many rows an evaluation can play at a time without taking much memory."""
     game, channel = config.game, config.channel
     seen = game.n_features if config.agent.receiver else config.agent.widest
     if config.agent.encoder:  # a guess at its activations
@@ -42,7 +44,7 @@ def rows_at_once(config: Config, task: Task) -> int:
 
 @contextmanager
 def at_rest(agent: nn.Module) -> Iterator[None]:
-    """Without gradients, in evaluation mode. Each of its modules gets its own mode back."""
+    """Use an agent in evaluation mode, without gradients. Each module gets its own mode back."""
     modes = {module: module.training for module in agent.modules()}
     agent.eval()
     try:
@@ -61,29 +63,29 @@ class Evaluator:
         self.agents, self.engine, self.piece = agents, engine, piece
 
     def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """Greedy symbols [items, c_len]."""
+        """Give Sender's most likely symbols, [items, c_len]."""
         with at_rest(sender):
             return torch.cat([self.engine.speak(sender, part) for part in items.split(self.piece)])
 
     def listen(
         self, receiver: nn.Module, symbols: Tensor, trial: Trial, noisy: bool = False
     ) -> Tensor:
-        """Greedy guesses, one for each row of `symbols`."""
+        """Give Receiver's greedy guess for each row of `symbols`."""
         listen = self.round.listen_through_noise if noisy else self.engine.listen
         parts = zip(*(tensor.split(self.piece) for tensor in (symbols, *trial)), strict=True)
         with at_rest(receiver):
             return torch.cat([listen(receiver, said, Trial(*shown)) for said, *shown in parts])
 
     def evaluate(self, step: int) -> tuple[Scores, Tensor]:
-        """The scores to log, and [n_train] whether each training input went wrong for any pair."""
+        """Play every split. Give the scores to log, and which training inputs any pair missed."""
         by_split = self._play_splits(TRIALS_IN_TRAINING, ("evaluation", step))
         return self._scores(by_split), by_split["train"]["right"] < 1
 
     def confirm(self, step: int, bar: float) -> tuple[float, Tensor]:
-        """A training accuracy that luck in dealing does not explain, and the inputs that failed.
+        """Check on many more trials a training accuracy that may have passed the `bar` by luck.
 
-        It is that of many more trials, less three standard errors of the accuracy that will be
-        reported. So a run that stops above the `bar` is very seldom reported below it.
+        Give their accuracy, less three standard errors of the accuracy that will be reported, and
+        which inputs failed. So a run that stops above the bar is very seldom reported below it.
         """
         rights: list[Tensor] = []
         for attempt in range(CONFIRMATIONS):
@@ -97,7 +99,10 @@ class Evaluator:
         return accuracy, right < 1
 
     def report(self) -> Scores:
-        """What a stage's last evaluation adds, from trials that training has not chosen by."""
+        """Give the scores that a stage's last evaluation adds or replaces.
+
+        They come from trials that had no part in the decision to stop.
+        """
         scores: Scores = {}
         if self.task.deals_at_random:
             scores |= self._scores(self._play_splits(TRIALS_TO_REPORT, ("report", 0)))
@@ -116,14 +121,14 @@ class Evaluator:
     def _play(
         self, split: str, trials: int, purpose: tuple[str, int], noisy: bool = False
     ) -> dict[str, Tensor]:
-        """Each value for each of a split's items, averaged over the pairs and over its trials."""
+        """Play a split. Give each item's values, averaged over the pairs and over its trials."""
         task, items, pairs = self.task, self.task.splits[split], self.agents.pairs
         said = {sender: self.speak(sender, items) for sender in self.agents.senders}
         by_chance = task.deals_at_random or noisy
         repeats = ceil(trials / len(items)) if by_chance else 1
         rows = torch.arange(len(items), device=task.device).repeat(repeats)
         sums: dict[str, Tensor] = defaultdict(lambda: items.new_zeros(len(items)).double())
-        why, step = purpose  # each has trials of its own, which do not depend on the run's seed
+        why, step = purpose  # each purpose has its own trials, whatever the run's seed
         seeds = (self.config.game.split_seed, step, *f"{why} {split}".encode())
         for place, part in enumerate(rows.split(_DEALT_AT_ONCE if by_chance else len(rows))):
             with own_random_numbers(task.device, place, *seeds) if by_chance else nullcontext():
@@ -138,7 +143,7 @@ class Evaluator:
         return means | {"length": lengths.double().mean(dim=0)}
 
     def _deal(self, items: Tensor, split: str) -> Trial:
-        """Deals on the CPU, whose random numbers are the same on every machine."""
+        """Deal the trials on the CPU, whose random numbers are the same on every machine."""
         trials = [self.task.deal(part.cpu(), split) for part in items.split(_DEALT_AT_ONCE)]
         return Trial(*(torch.cat(parts).to(items.device) for parts in zip(*trials, strict=True)))
 
@@ -155,7 +160,7 @@ class Evaluator:
         return scores
 
     def _means(self, name: str, values: Tensor, split: str) -> Scores:
-        """The mean over items, and where their frequencies differ also the weighted one."""
+        """Average over a split's inputs, and also by their frequencies if those differ."""
         means: Scores = {name: values.mean().item()}
         if (weights := self.task.objects.weights) is not None:
             own = weights[self.task.objects.splits[split]]
@@ -163,9 +168,10 @@ class Evaluator:
         return means
 
     def guesses(self) -> dict[str, Any]:
-        """By split, the first pair's `guess` and whether it is `correct`, in the objects' order.
+        """Give the first pair's `guess` for each input and whether it is `correct`, by split.
 
-        A guess is attributes' numbers, or in a user's data the item picked. A user's game has none.
+        They are in the order of the items. A guess is the attributes' values, or in discrimination
+        on a user's data the item that was picked. A user's task has none.
         """
         task, game, (sender, receiver) = self.task, self.config.game, self.agents.pairs[0]
         answers = {}
@@ -184,9 +190,10 @@ class Evaluator:
         return answers
 
     def ablate(self) -> dict[str, list[list[float]]]:
-        """The first pair's accuracy [position][attribute], with positions shuffled across messages.
+        """Measure which positions carry which attribute, by shuffling them across messages.
 
-        `keep_one` shuffles all positions but one, each on its own; `shuffle_one` only that one.
+        It gives the first pair's accuracy by position and attribute. `keep_one` shuffles all
+        positions but one, each on its own, and `shuffle_one` shuffles only that one.
         """
         items, (sender, receiver) = self.task.splits["train"], self.agents.pairs[0]
         trial = self.task.deal(items[:MAX_ABLATED_ROWS])  # they are in random order
@@ -205,7 +212,7 @@ class Evaluator:
         }
 
     def holdout_accuracy(self) -> float | None:
-        """Of the released split's inputs with one 0, scored on their other attributes."""
+        """Score the released split's inputs that have one 0, on their other attributes."""
         items = self.task.tensor(self.task.objects.holdout)
         if not len(items):
             return None
@@ -217,5 +224,5 @@ class Evaluator:
 
 
 def _short(split: str) -> str:
-    """A split's name in a column, as in `val_acc`."""
+    """Give a split's name as a column has it, as in `val_acc`."""
     return "val" if split == "validation" else split

@@ -1,4 +1,4 @@
-"""A user's methods: classes that change the training. docs/methods.md gives their contract."""
+"""Call a user's methods, which are classes that change the training: see docs/guide/method.md."""
 
 import inspect
 import math
@@ -13,7 +13,7 @@ from lewis_hydra.game.round import Play
 
 
 def member_error(key: str, instance: object, member: str, problem: str) -> UserError:
-    """An error that names a user's class, and the line at which a member of it is defined."""
+    """Make an error that names a user's class, and the line at which its member is defined."""
     code = getattr(inspect.unwrap(getattr(instance, member)), "__code__", None)
     line = f", line {code.co_firstlineno}" if code else ""
     return UserError(
@@ -22,7 +22,7 @@ def member_error(key: str, instance: object, member: str, problem: str) -> UserE
 
 
 def shape_of(value: object) -> str:
-    """For an error: a tensor's shape, or else the type."""
+    """Describe a value for an error: a tensor by its shape, and anything else by its type."""
     return str(list(value.shape)) if isinstance(value, Tensor) else type(value).__name__
 
 
@@ -57,7 +57,7 @@ class Methods:
             module.to(self.device)
 
     def cost(self, play: Play) -> Tensor | float:
-        """[batch] what the methods add to Sender's cost."""
+        """Give what the methods add to Sender's cost, [batch]."""
         total: Tensor | float = 0.0
         for key, method in self._having["cost"].items():
             with torch.no_grad():
@@ -73,7 +73,7 @@ class Methods:
         return total
 
     def loss(self, play: Play) -> Tensor | float:
-        """The number that the methods add to the loss."""
+        """Give the number that the methods add to the loss."""
         total: Tensor | float = 0.0
         for key, method in self._having["loss"].items():
             if (loss := method.loss(play)) is None:
@@ -106,7 +106,7 @@ class Methods:
         self.totals[self.logged.index((member, key))] += value
 
     def take_means(self, steps: int) -> dict[str, float]:
-        """`loss_NAME` and `cost_NAME` over the steps since the last call."""
+        """Give the means of `loss_NAME` and `cost_NAME` since the last call, and start anew."""
         means = (self.totals / steps).tolist()
         self.totals.zero_()
         return {

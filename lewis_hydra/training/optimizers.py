@@ -70,7 +70,7 @@ class Optimizer:
             self.add(agent, join and type(agent) in (Sender, Receiver))
 
     def add(self, module: nn.Module, join: bool = False) -> None:
-        """Train a module from now on. If it is known, it starts afresh only with new parameters."""
+        """Train a module from now on. A known one keeps its state unless it has new parameters."""
         others = (slots for owner, slots in self.shares.items() if owner is not module)
         taken = {slot.parameter for slots in others for slot in slots}  # a method may hold an agent
         own: list[Tensor] = [p for p in module.parameters() if p.requires_grad and p not in taken]
@@ -84,7 +84,7 @@ class Optimizer:
         self.forget(module)
 
     def forget(self, module: nn.Module) -> None:
-        """Drop what was learnt about a module that starts afresh."""
+        """Clear the moments of a module that has new weights."""
         for slot in self.slots[module]:
             for tensor in (slot.mean, slot.square, slot.step):
                 tensor.zero_()
@@ -104,13 +104,13 @@ class Optimizer:
 
     @property
     def state(self) -> dict[str, Tensor]:
-        """Checkpoints know a parameter by its place among all the agents'."""
+        """The tensors for a checkpoint, which knows a parameter by its place among them all."""
         kinds, numbered = ("mean", "square", "step"), list(enumerate(self.all_slots))
         return {f"{kind}.{i}": getattr(slot, kind) for kind in kinds for i, slot in numbered}
 
     @property
     def user_objects(self) -> dict[str, object]:
-        """Those whose state a checkpoint must hold as well."""
+        """The user's objects whose state a checkpoint must hold as well."""
         return {}
 
     def all_finite(self) -> bool:
@@ -123,7 +123,7 @@ class Optimizer:
         if config.decay_steps or config.cold_factor != 1:
             lr = config.lr / (1 + step / config.decay_steps) if config.decay_steps else config.lr
             self.lr.fill_(lr * config.cold_factor if cold else lr)
-        if cold != self.cold:  # settling needs margins, which grow with the weights
+        if cold != self.cold:  # a cold phase has no decay: sure answers need large weights
             self.cold = cold
             self.decay.fill_(0 if cold else config.weight_decay)
 
@@ -141,7 +141,7 @@ class Optimizer:
                 slot.grad.zero_()
 
     def clip(self, modules: Iterable[nn.Module]) -> None:
-        """Scale their gradients down together, to `clip_norm` at most."""
+        """Scale these modules' gradients down together, to a norm of `clip_norm` at most."""
         if self.config.clip_norm:
             parameters = [slot.parameter for module in modules for slot in self.slots[module]]
             nn.utils.clip_grad_norm_(parameters, self.config.clip_norm)

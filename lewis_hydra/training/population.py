@@ -41,11 +41,11 @@ class Population(nn.ModuleDict):
         self._held_norms: list[nn.Module] = []
 
     def in_roles(self, roles: Iterable[str]) -> list[nn.Module]:
-        """All Senders, all Receivers or both, in the order in which they were made."""
+        """List all Senders, all Receivers or both, in the order in which they were made."""
         return [agent for name, agent in self.items() if name.startswith(tuple(roles))]
 
     def turn(self, step: int) -> Turn:
-        """Who plays and who learns, given the seed and the step. A speed is a chance to learn."""
+        """Draw who plays at a step and who learns. An agent's speed is its chance to learn."""
         pair = self.pairs[0]
         updated: Iterable[nn.Module] = pair
         if not self.always_the_same:
@@ -59,7 +59,7 @@ class Population(nn.ModuleDict):
         return Turn(*pair, tuple(agent for agent in updated if agent not in self.frozen))
 
     def freeze(self, roles: Iterable[str]) -> None:
-        """From now on these agents, and no others, do not learn: nor do their batch norms."""
+        """Stop these agents and their batch norms from learning, and let all the others learn."""
         for norm in self._held_norms:
             norm.train()
         self.frozen = self.in_roles(roles)
@@ -69,5 +69,5 @@ class Population(nn.ModuleDict):
             norm.eval()
 
     def renew(self, agent: nn.Module) -> None:
-        """Give it new weights, in place, since the optimizer and the engines hold its tensors."""
+        """Give an agent new weights, in place, since the optimizer and the engines hold them."""
         agent.load_state_dict(self.makers[agent]().state_dict())

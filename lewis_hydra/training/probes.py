@@ -23,9 +23,10 @@ MAX_FLOATS = 2**26  # of a probe's inputs and messages. Of a larger split it get
 
 @dataclass
 class GreedyPlay(Play):
-    """What a probe is given: a whole split played greedily and without noise, with the states.
+    """A probe's `play`, which holds a whole split played greedily and without noise.
 
-    An agent's state is what enters its `head`, or else its last linear layer.
+    It has these members too. An agent's state is what enters its `head`, or else its last linear
+    layer.
     """
 
     states: tuple[list[Tensor], list[Tensor]] = ([], [])  # Sender's and Receiver's, call by call
@@ -57,19 +58,19 @@ class GreedyPlay(Play):
         return cls(**vars(play), states=states)
 
     def on(self, split: str) -> "GreedyPlay":
-        """The same for another split, such as `test`."""
+        """Give the same round for another split, such as `test`."""
         other = self.of(self.round, self.sender, self.receiver, split)
         other.step, other.stage = self.step, self.stage
         return other
 
     @property
     def sender_state(self) -> Tensor:
-        """[batch, n] as Sender chose its last symbol."""
+        """Sender's state as it chose its last symbol, [batch, n]."""
         return self._last(self.states[0], "Sender")
 
     @property
     def receiver_state(self) -> Tensor:
-        """[batch, n] after Receiver has read the message."""
+        """Receiver's state after it has read the message, [batch, n]."""
         return self._last(self.states[1], "Receiver")
 
     def _last(self, calls: list[Tensor], role: str) -> Tensor:
@@ -82,6 +83,7 @@ class GreedyPlay(Play):
 
 
 def _head(agent: nn.Module) -> nn.Module | None:
+    """Find the module whose input counts as an agent's state."""
     if isinstance(agent, FeedForwardReceiver):
         return agent[-1]
     for module in agent.modules():  # the outermost first: a user's encoder may have a head too
@@ -92,7 +94,7 @@ def _head(agent: nn.Module) -> nn.Module | None:
 
 
 def _copy(agent: nn.Module) -> nn.Module:
-    """A user's agent may keep a tensor with a gradient in an attribute, which deepcopy refuses."""
+    """Copy an agent, even one that holds a tensor with a gradient, which deepcopy refuses."""
     held = (value for module in agent.modules() for value in vars(module).values())
     copies = {id(value): value.detach().clone() for value in held if isinstance(value, Tensor)}
     return deepcopy(agent, copies).eval()
@@ -106,9 +108,10 @@ def measure(
     stage: str,
     taken: Collection[str],
 ) -> dict[str, tuple[str, float]]:
-    """By `metric_KEY`, the probe's key in the config and its number. Other columns are `taken`.
+    """Let each probe measure, with its own copies of the agents and its own random numbers.
 
-    Each probe gets copies of the agents, and its own random numbers.
+    By column, `metric_KEY`, it gives the probe's key in the config and the number. A probe may not
+    use a column that is `taken`.
     """
     row: dict[str, tuple[str, float]] = {}
     for key, probe in probes.items():

@@ -13,7 +13,7 @@ import torch
 
 @contextmanager
 def generators_restored(gpus: Iterable[torch.device | int] = ()) -> Iterator[None]:
-    """Afterwards the generators are as they were, whatever was drawn or seeded meanwhile."""
+    """Put the generators back afterwards, whatever was drawn or seeded meanwhile."""
     of_python, of_numpy = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=list(gpus)):
@@ -41,6 +41,6 @@ def own_random_numbers(device: torch.device, *seeds: int) -> Iterator[None]:
 
 
 def seed_python_and_numpy(seed: int, step: int) -> None:
-    """These two are seeded at each step, so that a checkpoint need not hold them."""
+    """Seed Python's and NumPy's generators for a step, so that no checkpoint need hold them."""
     random.seed(f"{seed} {step}")
     np.random.seed([seed, step])

@@ -13,24 +13,24 @@ from torch import Tensor, nn
 from lewis_hydra.config.schema import OptimizerConfig
 from lewis_hydra.training.optimizers import Optimizer, Slot
 
-CHEAP_SIDE, LONGEST_SIDE = 128, 1024  # rotating costs the square of a side, and turning its cube
-TURN_EVERY = 40  # steps
+CHEAP_SIDE, LONGEST_SIDE = 128, 1024  # a step costs a side's square, and a `turn` its cube
+TURN_EVERY = 40  # steps between two searches for the axes
 MEMORY = 0.975  # the share of a covariance that outlasts a step
 
 
 def _rotated(weight: Tensor) -> bool:
-    """Any other parameter takes AdamW's own steps."""
+    """Return whether a parameter is rotated. Any other takes AdamW's own steps."""
     return weight.dim() == 2 and min(weight.shape) <= LONGEST_SIDE and weight.dtype == torch.float32
 
 
 def _side(weight: Tensor) -> int:
-    """Which is rotated: 1 for the columns, a layer's inputs, or 0 if the rows cost much less."""
+    """Choose what is rotated: 1 for the columns, a layer's inputs, or 0 if rows cost much less."""
     rows, columns = weight.shape
     return int(columns <= max(rows, CHEAP_SIDE))
 
 
 def _eigenvectors(matrix: Tensor) -> Tensor:
-    """In float32 the solver now and then fails to converge, most often on a GPU."""
+    """Find the eigenvectors. Where float32 fails, most often on a GPU, use float64 on the CPU."""
     with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
         if (vectors := torch.linalg.eigh(matrix).eigenvectors).isfinite().all():
             return cast(Tensor, vectors)
@@ -87,7 +87,7 @@ class Matrix:
 
 
 class Soap(Optimizer):
-    """The optimizer of `recipe=robust`: AdamW's step, on each matrix's rotated gradient."""
+    """The optimizer of `recipe=faithful` and `recipe=robust`: AdamW on rotated gradients."""
 
     def __init__(
         self, config: OptimizerConfig, agents: Iterable[nn.Module], join: bool = True

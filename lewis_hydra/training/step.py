@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     """What a step keeps of its round, without gradients."""
 
     cost: Tensor  # [rows] the task's loss and the length cost: what is logged as `cost`
-    log_prob: Tensor  # [rows] of the message: summed over positions
+    log_prob: Tensor  # [rows] the message's, summed over positions
     entropy: Tensor  # [rows] Sender's, averaged over positions
     message: Tensor  # [rows, c_len]
     sender_cost: Tensor  # [rows] what Sender pays for its message: the negative of its reward
@@ -42,8 +42,8 @@ class Step:
     methods: Methods
     totals: Tensor  # loss, cost and entropy, summed since the last evaluation
     bf16: bool
-    number: int = 0  # of this step in the run, and the name of its stage: the trainer sets both
-    stage: str = ""
+    number: int = 0  # of this step in the run, which the trainer sets
+    stage: str = ""  # the name of its stage, likewise
 
     def __call__(self, turn: Turn, batch: Batch) -> None:
         play = self.play(turn, batch)
@@ -57,7 +57,7 @@ class Step:
         self.totals.add_(torch.stack([loss.detach(), cost, entropy]))
 
     def play(self, turn: Turn, batch: Batch) -> Play:
-        """One round, in which the estimator chooses Sender's symbols."""
+        """Play one round, in which the estimator chooses Sender's symbols."""
 
         def choose(log_probs: Tensor, position: int) -> Tensor:
             return self.estimator.choose(log_probs, batch.sampling[:, position])
@@ -71,7 +71,7 @@ class Step:
         return play
 
     def loss(self, play: Play) -> tuple[Tensor, Outcome]:
-        """The number whose gradient both agents follow."""
+        """Add up the loss, whose gradient both agents follow."""
         estimator, log_prob, entropy = self.estimator, play.log_prob, play.entropy
         cost = play.task_loss + play.length_cost
         paid = self.sender_cost(play, cost)
@@ -86,22 +86,23 @@ class Step:
         return loss, Outcome(cost.detach(), log_prob.detach(), entropy.detach(), play.symbols, paid)
 
     def sender_cost(self, play: Play, cost: Tensor) -> Tensor:
-        """[rows] what Sender pays for each message, given the game's `cost`. It has no gradient."""
+        """Give what Sender pays for each message, [rows]. It has no gradient."""
         if self.estimator.config.reward == "accuracy":
             cost = play.length_cost - play.correct.float()
         play.sender_cost = cost.detach() + self.methods.cost(play)
         return play.sender_cost
 
     def backward(self, turn: Turn, batch: Batch) -> tuple[Tensor, Outcome]:
-        """Only add the gradient to the parameters: engines are compared by this."""
+        """Compute the gradients without changing the weights. Tests compare the engines by it."""
         loss, outcome = self.loss(self.play(turn, batch))
         loss.backward()
         return loss.detach(), outcome
 
     def imitate(self, agents: Population, languages: Tensor, batch: Batch) -> None:
-        """In place of a round: all agents learn given `languages` [senders, objects, c_len].
+        """Take a step of imitation, in which the agents learn given languages and do not play.
 
-        Each Sender learns to say its own, and each Receiver to understand the first.
+        `languages` is [senders, inputs, c_len]. Each Sender learns to say its own, and each
+        Receiver to understand the first.
         """
         game, copies = self.round, self.round.config.estimator.messages_per_input
         batch = Batch(*(part[::copies] for part in batch))  # nothing is sampled, so one will do
@@ -129,13 +130,16 @@ class Engine(Protocol):
     precision: str
 
     def prepare(self, step: Step, rows: int, state: list[Tensor]) -> Learn:
-        """A function with the effect of `step` on `state`, for batches of up to `rows` rows."""
+        """Return a function that does what `step` does, for batches of up to `rows` rows.
+
+        `state` lists all the tensors that a step changes.
+        """
 
     def backward(self, step: Step, turn: Turn, batch: Batch) -> tuple[Tensor, Outcome]:
-        """As `step.backward`."""
+        """Do as `step.backward` does."""
 
     def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """Greedy symbols [rows, c_len], in strict fp32."""
+        """Give Sender's most likely symbols [rows, c_len], computed in strict fp32."""
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
-        """The task's greedy guesses, in strict fp32."""
+        """Give Receiver's greedy guesses, computed in strict fp32."""

@@ -8,14 +8,14 @@ from lewis_hydra.config.schema import CONVERGED_ABOVE
 
 IMPROVEMENT = 0.9  # the error rate or the cost has improved if it fell to this share of its mark
 
-# A run does not end early before its treatment has acted.
+# A run with resets of Receiver or a length cost does not end early before those have acted.
 MIN_RESETS = 3
 SHORTENING = 0.98  # messages have grown shorter if their mean length fell to this share of its mark
 # Under a length cost, nothing must have improved for so many steps. Messages can stay long for
 # well over 1,000 after convergence, and then shorten by half.
 SETTLING_STEPS = 2500
 
-# The phases of `recipe=robust`.
+# The hot and cold phases of `recipe=faithful` and `recipe=robust`.
 COOL_BELOW = 0.03  # the error rate at which the first hot phase has done its work
 HOPE = 0.75  # a cold phase gives hope if it ends with this share of the last one's errors, or less
 FEW_INPUTS = 10  # so few wrong ones are never hopeless: one lucky hot phase may mend them
@@ -89,6 +89,7 @@ class Progress:
             self.length_mark, self.shortened_at = length, self.step
 
     def _treatment_has_acted(self, config: Config) -> bool:
+        """Return whether any resets and any length cost have had the time to show their effect."""
         if (period := config.agent.reset_receiver_every) and period < config.step_budget:
             # Only just before a reset, so that the last Receiver has had as long as the others.
             before_reset = -self.step_in_stage % period < config.eval_every
@@ -99,7 +100,7 @@ class Progress:
         return True
 
     def _phase_is_over(self, config: Config) -> bool:
-        """Hot phases explore and cold ones settle, each until it stalls."""
+        """Return whether the phase has stalled, or the first one has nearly solved the game."""
         patience = config.training.phase_patience
         if patience is None or (self.cold and self.converged_at is not None):
             return False
@@ -107,7 +108,7 @@ class Progress:
         return nearly_there or self.step - max(self.improved_at, self.switched_at) >= patience
 
     def _switch_phase(self, config: Config) -> bool:
-        """Returns whether a cold phase has just ended with too little gain to go on."""
+        """Begin the next phase. Return whether a cold one has gained too little to go on."""
         self.phase, self.switched_at = self.phase + 1, self.step
         if self.cold:
             return False

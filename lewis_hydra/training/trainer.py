@@ -38,7 +38,7 @@ from lewis_hydra.training.step import Engine, Step
 from lewis_hydra.training.stopping import Progress
 
 Evaluation = dict[str, Any]  # a row of the history
-LANGUAGE = "trainer.language"  # in a learner's checkpoint, which so needs no parent
+LANGUAGE = "trainer.language"  # a learner's checkpoint holds it, and so resumes without its parent
 
 
 class Parts(Protocol):
@@ -47,16 +47,16 @@ class Parts(Protocol):
     task: Task
 
     def agents(self) -> Population:
-        """With their first weights."""
+        """Make the agents, with their first weights."""
 
     def engine(self, config: Config, rows: int) -> Engine:
-        """For calls that bring up to so many rows."""
+        """Make the engine, for calls that bring up to so many rows."""
 
     def user_object(self, key: str, *arguments: Any, **keywords: Any) -> Any:
-        """A new instance of the user's class at this key."""
+        """Make a new instance of the user's class at this key."""
 
     def given_language(self, name: str) -> Tensor:
-        """[objects, c_len]"""
+        """Load the symbols of a pinned language file, [inputs, c_len]."""
 
 
 class Trainer:
@@ -81,7 +81,7 @@ class Trainer:
         self._set_up_methods()
         # The loss, the cost and the entropy, summed since the last evaluation.
         self.totals = torch.zeros(3, dtype=torch.float64, device=self.device)
-        # What each Sender of the last generation said: [senders, objects, c_len].
+        # What each Sender of the last generation said: [senders, inputs, c_len].
         teachers = config.population.senders if config.population.generations > 1 else 0
         shape = (teachers, len(self.task.inputs), config.channel.c_len)
         self.lessons = torch.zeros(shape, dtype=torch.int64, device=self.device)
@@ -98,7 +98,11 @@ class Trainer:
         return self.progress.ending if self.stage is self.stages[-1] else None
 
     def train(self) -> Iterator[Evaluation | None]:
-        """Train until the last stage ends. Yields after each step, when state can be saved."""
+        """Train until the last stage ends.
+
+        After each step it yields the evaluation, or None if there was none. The state can be saved
+        then.
+        """
         progress = self.progress
         while self.stop_reason is None:
             if progress.ending:
@@ -133,6 +137,7 @@ class Trainer:
         self.learn(self.agents.turn(step), self.batches.draw(step, converged, progress.cold))
 
     def _evaluate(self) -> Evaluation:
+        """Evaluate the agents, let the stopping rules see that, and give the history's row."""
         config, progress = self.stage.config, self.progress
         steps = progress.step - progress.evaluated_at
         loss, cost, entropy = (self.totals / steps).tolist()
@@ -143,7 +148,7 @@ class Trainer:
             )
         row: Evaluation = {"step": progress.step, "loss": loss, "cost": cost, "entropy": entropy}
         means = self.methods.take_means(steps)
-        row |= dict.fromkeys(means) if self.stage.teacher else means  # methods sit imitation out
+        row |= dict.fromkeys(means) if self.stage.teacher else means  # no method acts in imitation
         scores, wrong = self.evaluator.evaluate(progress.step)
         row |= scores | self._where()
 
@@ -159,7 +164,7 @@ class Trainer:
         return row | self.probe(row)
 
     def probe(self, columns: Iterable[str] = ()) -> dict[str, float]:
-        """What the user's probes, and their methods that can, measure of the first pair."""
+        """Let the user's probes, and any method with a `measure`, measure the first pair."""
         measuring = {k: each for k, each in self.user_objects.items() if hasattr(each, "measure")}
         game, pair = Round(self.stage.config, self.task), self.agents.pairs[0]
         taken = [*columns, *(EXTRA + name for name in self.config.metrics.extra)]
@@ -168,7 +173,7 @@ class Trainer:
         return {column: value for column, (_, value) in measured.items()}
 
     def _where(self) -> Evaluation:
-        """The columns that place a row of the history in a run that has such parts."""
+        """Give the history's `generation`, `stage` and `phase`, as far as the run has them."""
         config, place = self.config, dict[str, Any]()
         if config.population.generations > 1:
             place["generation"] = self.stage.generation
@@ -217,7 +222,7 @@ class Trainer:
         self.learn = self.engine.prepare(self.step, self.batches.max_rows, changed)
 
     def _make(self, *prefixes: str) -> dict[str, Any]:
-        """Instances of the user's classes whose keys begin like this."""
+        """Make an instance of each of the user's classes whose key has one of these prefixes."""
         return {key: self.parts.user_object(key) for key in self.specs if key.startswith(prefixes)}
 
     def _seed_for_user_code(self, step: int = 0) -> None:
@@ -238,7 +243,7 @@ class Trainer:
             self.optimizer.add(module)
 
     def _tensors(self) -> dict[str, Tensor]:
-        """Our own tensors that change in training, by their names in a checkpoint."""
+        """Give our own tensors that change in training, by their names in a checkpoint."""
         own = {"totals": self.totals, "wrong_so_far": self.batches.wrong_so_far}
         only_if_used = {"lessons": self.lessons, "method_totals": self.methods.totals}
         parts = {
@@ -250,7 +255,7 @@ class Trainer:
         return {f"{part}.{name}": t for part, state in parts.items() for name, t in state.items()}
 
     def _user_states(self) -> dict[str, object]:
-        """The user's objects, by their names in a checkpoint."""
+        """Give the user's objects, by their names in a checkpoint."""
         states: dict[str, object] = {}
         for key, holder in (self.user_objects | self.optimizer.user_objects).items():
             name = f"user.{key}"
@@ -260,7 +265,7 @@ class Trainer:
         return states
 
     def state_dict(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """The tensors of a checkpoint, and the progress."""
+        """Give what a checkpoint holds: the tensors, and the progress."""
         tensors = self._tensors() | {"random.cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
             tensors["random.cuda"] = torch.cuda.get_rng_state(self.device)
@@ -270,7 +275,7 @@ class Trainer:
         return tensors, asdict(self.progress)
 
     def load_state_dict(self, tensors: dict[str, Tensor], progress: dict[str, Any]) -> None:
-        """Raises UnfitCheckpointError if they are not of this run."""
+        """Go on from a checkpoint. Raise UnfitCheckpointError if it is not of this run."""
         self.progress = read_progress(progress, self.stages)
         self._enter_stage()
         own = self._tensors()

@@ -1,6 +1,7 @@
-"""GRU and LSTM layers, whose gates take one level of a tree: the children of `start` to `end`.
+"""GRU and LSTM layers on a tree, with their backward passes written out.
 
-The backward kernels compute the gates again, which is faster than fetching them from memory.
+A kernel computes one level: the children of the nodes from `start` to `end`. The backward kernels
+compute the gates again, which is faster than fetching them from memory.
 """
 
 from typing import NamedTuple
@@ -46,8 +47,8 @@ class Layer(NamedTuple):
     from_input: Floats  # [sources, G * H] W_ih x + b_ih
     d_from_input: Floats
     from_hidden: Operands  # [nodes, G * H] W_hh h, for the node's children; later, its gradient
-    d_h: Floats  # [G, H] zeroed space to gather one node's such gradient in
-    gates: Floats  # [G, H] space for one node's
+    d_h: Floats  # [G, H] zeroed space in which one node's gradient of `from_hidden` is summed
+    gates: Floats  # [G, H] space for one node's gates
     output: Floats  # [nodes, H]
     d_output: Floats
     operand: Operands  # `output` in the products' precision

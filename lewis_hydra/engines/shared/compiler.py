@@ -41,7 +41,7 @@ CPU_FEATURES: str = numba.config.CPU_FEATURES or get_host_cpu_features().flatten
 
 
 def _cache_folder() -> Path:
-    """One for each CPU model and version of this package's source, in the first writable place.
+    """Find a writable folder for the kernels, named by the CPU model and this package's source.
 
     Numba would notice a change to a pass's own file, but not to the files that it calls.
     """
@@ -81,7 +81,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    """Numba's cache has no lock. With one, a worker compiles and the others load its work."""
+    """Lock Numba's cache, so that one worker compiles and the others load its work."""
     with global_compiler_lock, ExitStack() as stack:
         with suppress(OSError, NotImplementedError):  # a time-out, or a disk without locks
             stack.enter_context(_LOCK.acquire(_LOCK_SECONDS))
@@ -102,7 +102,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def compile_pass(method: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-    """A pass as one kernel, for arguments of just the examples' types.
+    """Compile a pass as one kernel, for arguments of just the examples' types.
 
     It does not check them again, which would cost as much as a small pass.
     """
@@ -110,13 +110,13 @@ def compile_pass(method: Callable[..., Any], *examples: Any) -> Callable[..., An
 
 
 def inlined(function: Callable[..., Any], **more: str) -> Callable[..., Any]:
-    """A function that only kernels call."""
+    """Compile a function that only kernels call."""
     options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True} | more
     return cast(Callable[..., Any], numba.njit(**options)(function))
 
 
 def inlined_loop(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same, inlined by Numba itself, so that it is vectorised as a part of its caller."""
+    """Do as `inlined` does, but in Numba itself, so that a loop is vectorised with its caller."""
     return inlined(function, inline="always")
 
 
@@ -193,12 +193,12 @@ fma: Callable[[Any, Any, Any], np.float32] = intrinsic(_fma)
 
 
 def load(element: Any) -> np.float32:
-    """An element of `Operands`, in fp32."""
+    """Read an element of `Operands` as fp32."""
     raise TypeError("only for kernels")
 
 
 def store(value: np.float32, target: Operands) -> Any:
-    """`value` as an element of `target`: in bf16 it is rounded to the nearest, ties to even."""
+    """Convert `value` to an element of `target`. bf16 rounds to the nearest, and ties to even."""
     raise TypeError("only for kernels")
 
 
@@ -240,7 +240,7 @@ def exp(x: np.float32) -> np.float32:
 
 @inlined
 def tanh(x: np.float32) -> np.float32:
-    """A ratio of polynomials, fitted for least relative error up to 8. Faster than going by exp."""
+    """Compute tanh as a ratio of polynomials, fitted up to 8. That is faster than going by exp."""
     low, high, one = held(-8), held(8), held(1)
     x = low if x < low else x
     x = high if x > high else x

@@ -31,7 +31,7 @@ class _Played(NamedTuple):
     means: Means
     terms: Floats  # [3, rows] each row's cost, log-probability and entropy
     message: Indices
-    paid: Floats  # [rows] by Sender
+    paid: Floats  # [rows] what Sender pays
 
 
 class SharedEngine(Engine):
@@ -41,7 +41,7 @@ class SharedEngine(Engine):
         self.config, self.precision, self.greedy = config, precision, Round(config, task)
         agent, c_len = config.agent, config.channel.c_len
         self.fp32 = BLAS if agent.widest >= WIDE else SMALL
-        # Sender's and Receiver's. Greedy play is always in fp32.
+        # A workspace for Senders and one for Receivers. Greedy play is always in fp32.
         networks = agent.of_sender, agent.of_receiver
         self.strict = [Workspace(rows, c_len, network.layers, self.fp32) for network in networks]
         quick = [Workspace(rows, c_len, network.layers, BF16) for network in networks]
@@ -108,7 +108,7 @@ class SharedEngine(Engine):
         return task.guess(output.float(), trial)
 
     def _player(self, agent: nn.Module, game: Round) -> Any:
-        """An agent's counterpart on this engine, or None for a frozen language."""
+        """Give an agent's counterpart on this engine, or None for a learner's Sender."""
         if (agent, game) not in self.players:
             greedy, player = game is self.greedy, cast(Any, None)
             senders, receivers = self.strict if greedy else self.spaces

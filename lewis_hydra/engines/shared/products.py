@@ -29,7 +29,7 @@ class Products(NamedTuple):
         """Bring `operand` up to date. In fp32 it is `values` itself."""
 
     def stage(self, weight: Floats, operand: Operands, transposed: Operands) -> None:
-        """The same for a weight and its transpose, which in fp32 is worth a copy."""
+        """Bring a weight's `operand` and its transpose up to date. In fp32 that is worth a copy."""
         transpose(weight, transposed)
 
     def multiply(self, left: Operands, right: Operands, out: Operands, keep: np.float32) -> None:
@@ -88,7 +88,7 @@ SMALL, BLAS, BF16 = Products(), BlasProducts(), Bf16Products(bf16=True)
 
 
 def views(parameter: Tensor) -> tuple[Floats, Floats]:
-    """Of its value and its gradient."""
+    """Give NumPy views of a parameter's value and of its gradient."""
     if parameter.grad is None:
         parameter.grad = torch.zeros_like(parameter)
     return parameter.detach().numpy(), parameter.grad.numpy()

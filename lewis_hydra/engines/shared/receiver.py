@@ -31,12 +31,15 @@ class SharedReceiver:
         self.count = self.space.run(TreeReceiver.read, self.tree, message, noise)
 
     def states_at(self, guess: int) -> Tensor:
-        """[rows, H] so many symbols before each message's end. If it is shorter, any will do."""
+        """Give the states [rows, H] that lie `guess` symbols before each message's end.
+
+        A message that is too short for that gets any state.
+        """
         places = self.tree.asked[guess, : self.rows]
         return torch.from_numpy(self.tree.states.take(places, axis=0, mode="clip"))
 
     def head_forward(self, trial: Trial, loss: Floats) -> None:
-        """Fill `loss` [rows] with the task's, which is a mean if Receiver is impatient."""
+        """Fill `loss` [rows] with the task's loss, which is a mean if Receiver is impatient."""
         task, asked = self.game.task, self.tree.asked[:, : self.rows]
         context = task.context(trial, self.game.view)
         self.states = [self.states_at(guess).requires_grad_() for guess in range(len(asked))]
@@ -56,7 +59,7 @@ class SharedReceiver:
                 _add_at(states.grad.numpy(), places, self.tree.d_states)
 
     def output(self) -> Tensor:
-        """[rows, ...] after the whole of each message."""
+        """Give Receiver's output [rows, ...] after the whole of each message."""
         return self.game.task.answer(self.outputs[0]).detach()
 
     def backward(self, d_loss: Floats) -> None:
@@ -79,7 +82,7 @@ class TreeReceiver(NamedTuple):
 
     @classmethod
     def of(cls, receiver: Receiver, end: int, guesses: int, space: Workspace) -> "TreeReceiver":
-        """It guesses after each of a message's last so many symbols."""
+        """Make one that guesses after each of a message's last `guesses` symbols."""
         tree = Tree.of(receiver.cells, len(receiver.embedding), space)
         units = tree.layers[-1].output.shape[1]
         return cls(
@@ -123,7 +126,7 @@ class TreeReceiver(NamedTuple):
 
 @kernel
 def _take_in(message: Indices, position: int, noise: Indices, end: int, heard: Indices) -> None:
-    """What Receiver hears: an end but once, and any `noise` in place of a symbol before it."""
+    """Fill `heard` with the symbol or the noise at a position, or with -1 after a message's end."""
     for row in range(len(message)):
         if position and (heard[row] == end or heard[row] < 0):
             heard[row] = -1

@@ -20,7 +20,7 @@ from lewis_hydra.game.tasks.reconstruction import Reconstruction
 
 
 class ReconstructionReceiver(SharedReceiver):
-    """A Receiver that needs autograd for nothing."""
+    """A Receiver for reconstruction, whose head and loss need no autograd either."""
 
     def __init__(self, agent: Receiver, game: Round, space: Workspace) -> None:
         super().__init__(agent, game, space)
@@ -66,7 +66,7 @@ class _Classifier(NamedTuple):
     mass: Floats  # [states] the summed gradient of the losses that each has a share in
 
     def forward(self, count: int, targets: Indices, loss: Floats) -> None:
-        """`targets` [rows, i_att] are places among the logits."""
+        """Fill `loss` [rows]. The `targets` [rows, i_att] are places among the logits."""
         logits = self.log_probs[:count]
         self.linear.apply(self.products, self.states[:count], logits)
         add_to_rows(logits, self.ruled_out)
@@ -82,7 +82,7 @@ class _Classifier(NamedTuple):
 
 @kernel
 def _cross_entropy(log_probs: Floats, asked: Indices, targets: Indices, loss: Floats) -> None:
-    """Each row's mean over its attributes, and over the guesses `asked` of it."""
+    """Fill `loss` with each row's mean over its attributes and the guesses `asked` of it."""
     for row in range(len(targets)):
         guesses, total = reached(asked, row) + 1, f32(0)
         for guess in range(guesses):

@@ -42,7 +42,7 @@ class SharedSender:
         self.tree = TreeSender.of(agent, config.channel.c_voc, active, self.entries, space)
 
     def speak(self, items: Tensor, uniform: Floats = _NONE, scores: Floats = _NONE) -> Indices:
-        """The message [rows, c_len], which is greedy by default. See `TreeSender.speak`."""
+        """Give the symbols [rows, c_len], which are greedy by default. See `TreeSender.speak`."""
         tree, inputs = self.tree, np.ascontiguousarray(items.numpy())
         if self.linear:
             _tabulate(self.linear.weight, self.linear.bias, tree.active.shape[1], tree.table)
@@ -68,7 +68,7 @@ class SharedSender:
             (self.first * torch.from_numpy(tree.d_table[: self.entries])).sum().backward()
 
     def log_probs(self, rows: int) -> Tensor:
-        """[rows, c_len, n_symbols] along the last messages, if none of them ended early."""
+        """Give [rows, c_len, n_symbols] along the last messages, if none of them ended early."""
         return torch.from_numpy(self.tree.log_probs[self.tree.tree.path[1:, :rows].T])
 
 
@@ -201,7 +201,7 @@ class TreeSender(NamedTuple):
 
 @kernel
 def _tabulate(weight: Floats, bias: Floats, terms: int, table: Floats) -> None:
-    """A linear map of so many concatenated one-hot vectors, as a row to add for each one."""
+    """Turn a linear layer on `terms` one-hot vectors into a table, with a row to add for each."""
     for i in range(len(table)):
         for j in range(len(bias)):
             table[i, j] = weight[j, i] + bias[j] * f32(1 / terms)

@@ -18,7 +18,7 @@ _NEGLIGIBLE = f32(1e-15)
 
 @inlined
 def _peak(row: Floats) -> np.float32:
-    """The maximum, taken over the floats' bits as ordered integers, which does vectorise."""
+    """Find the maximum, by comparing the floats' bits as ordered integers, which vectorises."""
     best = np.int32(-(2**31))
     for j in range(len(row)):
         bits = f32(row[j]).view(np.int32)
@@ -28,7 +28,7 @@ def _peak(row: Floats) -> np.float32:
 
 @inlined
 def _sum_of_four(row: Floats, first: int) -> np.float32:
-    """In pairs, so that the additions need not wait for each other."""
+    """Add four elements in pairs, so that the additions need not wait for each other."""
     j, one = np.uint64(first), np.uint64(1)  # Numba checks signed indices for being negative
     return f32((row[j] + row[j + one]) + (row[j + one + one] + row[j + one + one + one]))
 
@@ -91,6 +91,7 @@ def sample(probs: Floats, node: Indices, uniform: Floats, position: int, said: I
 
 @kernel
 def likeliest(logits: Floats, node: Indices, said: Indices) -> None:
+    """Choose the most likely symbol for each row that has a node."""
     for row in range(len(node)):
         if node[row] >= 0:
             choices, symbol = logits[node[row]], 0

@@ -64,7 +64,7 @@ class Tree(NamedTuple):
 
     @classmethod
     def of(cls, cells: Any, symbols: int, space: Workspace) -> "Tree":
-        """The input side of the bottom layer's gates takes one value per symbol."""
+        """Make a tree for a stack of cells, whose bottom layer reads one of so many symbols."""
         parent, symbol, child, sibling = space.indices("links", 4, space.nodes)
         layers = [_layer(cells[0], 0, symbol, symbols, space)]
         for k in range(1, len(cells)):
@@ -93,7 +93,7 @@ class Tree(NamedTuple):
         return roots
 
     def descend(self, level: int, said: Indices) -> tuple[int, int]:
-        """Move each row down to `level` by the symbol `said`. Computes it; returns its bounds."""
+        """Move each row down by the symbol `said`, compute that `level`, and return its bounds."""
         products, start, middle = self.products, self.bounds[level - 1], self.bounds[level]
         end = _branch(self.path, level, said, self.slots, middle, self.parent, self.symbol)
         _link(start, middle, end, self.parent, self.child, self.sibling)
@@ -218,7 +218,7 @@ def _link(
 
 @inlined
 def reached(path: Indices, row: int) -> int:
-    """The last level at which a row has a node."""
+    """Find the last level at which a row has a node."""
     level = len(path) - 1
     while path[level, row] < 0:
         level -= 1

@@ -61,7 +61,7 @@ def _fill_factors(
     factors: Floats,
     means: Means,
 ) -> None:
-    """With `k` messages for each input it fills the first two factors too."""
+    """Finish `factors` and fill `means`. If `k` is not 0, it computes the first two factors too."""
     temperature, plain, margin, bonus = numbers
     if temperature:
         _imitate(paid, terms[1], k, temperature, plain, factors)
@@ -80,6 +80,7 @@ def _fill_factors(
 
 @inlined
 def _leave_one_out(paid: Floats, k: int, margin: float, factors: Floats) -> None:
+    """Fill the first two factors as `LeaveOneOutReinforce` does."""
     for first in range(0, len(paid), k):
         costs, cap, mean = paid[first : first + k], np.inf, 0.0
         for cost in costs:
@@ -95,6 +96,7 @@ def _leave_one_out(paid: Floats, k: int, margin: float, factors: Floats) -> None
 def _imitate(
     paid: Floats, log_prob: Floats, k: int, temperature: float, plain: float, factors: Floats
 ) -> None:
+    """Fill the first two factors as `Tempered` does in a hot phase."""
     for first in range(0, len(paid), k):
         rows, peak, total = range(first, first + k), f32(-np.inf), f32(0)
         for row in rows:
@@ -203,14 +205,17 @@ class CompiledOptimizer:
 
     @classmethod
     def or_given(cls, optimizer: Optimizer, products: Products) -> "CompiledOptimizer | Optimizer":
-        """It needs each agent's parameters end to end, which a user's encoder prevents."""
+        """Give a compiled stand-in for an optimizer, or the optimizer itself if there is none.
+
+        There is none for SGD, nor for parameters that are not end to end, as with a user's encoder.
+        """
         joined = all(len(optimizer.slots[agent]) <= 1 for agent in optimizer.agents)
         return cls(optimizer, products) if joined and optimizer.config.name != "sgd" else optimizer
 
     def step(self, updated: Collection[nn.Module], _players: Iterable[nn.Module]) -> None:
         self.clip(updated)
         for agent in updated:
-            if agent in self.states:  # a frozen language has no parameters
+            if agent in self.states:  # a learner's Sender has no parameters
                 self.apply(self.states[agent])
 
 

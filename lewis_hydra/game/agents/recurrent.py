@@ -1,4 +1,4 @@
-"""Recurrent cells."""
+"""The recurrent cells of the built-in agents."""
 
 import torch
 from torch import Tensor, nn
@@ -19,12 +19,13 @@ class Recurrence(nn.ModuleList):
         kind, hidden, layers = _KINDS[network.cell], network.hidden, network.layers
         super().__init__(kind(hidden if layer else inputs, hidden) for layer in range(layers))
         if kind is not nn.RNNCell:
+            # The higher a unit's bias, the longer it remembers at the start of training.
             biases = memory_bias + memory_spread * torch.linspace(-1, 1, hidden)
             for cell in self:  # the second gate keeps the state: a GRU's update, an LSTM's forget
                 cell.get_parameter("bias_hh").data[hidden : 2 * hidden] += biases
 
     def start(self, hidden: Tensor | None = None) -> list[State]:
-        """Zeros, except that `hidden` is the bottom layer's first hidden state."""
+        """Give each layer's first state. It is zeros, unless `hidden` sets the bottom layer's."""
         first: State = hidden
         if hidden is not None and isinstance(self[0], nn.LSTMCell):
             first = (hidden, torch.zeros_like(hidden))

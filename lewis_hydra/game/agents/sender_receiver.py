@@ -100,7 +100,7 @@ class Receiver(nn.Module):
         self.head = head(hidden) if head else ShapedLinear(hidden, outputs)
 
     def read(self, message: Tensor) -> list[Tensor]:
-        """Its state [batch, hidden] after each position. Once a message has ended, it stays."""
+        """Give its state [batch, hidden] after each position. It stays once a message has ended."""
         states = self.cells.start()
         outputs: list[Tensor] = []
         for symbol in message.unbind(dim=1):
@@ -127,7 +127,7 @@ class ShapedLinear(nn.Linear):
 
 
 class FeedForwardReceiver(nn.ModuleList):
-    """The transmission experiment's Receiver that reads a whole message at once."""
+    """The Receiver of `agent.receiver_cell=ffn`, which reads a whole message at once."""
 
     def __init__(self, c_voc: int, c_len: int, hidden: int, head: MakeHead, **_: Any) -> None:
         reader = nn.Linear(c_len * c_voc, hidden)
@@ -139,14 +139,18 @@ class FeedForwardReceiver(nn.ModuleList):
 
 
 class FrozenSender(nn.Module):
-    """A given language as a Sender: a table, which is called with items and not with inputs."""
+    """A learner's Sender, which looks its messages up in a given language.
+
+    It is called with items, which are the inputs' numbers. A Sender that `training.frozen` names is
+    not one of these: it is an ordinary Sender that does not learn.
+    """
 
     messages: Tensor
 
     def __init__(self, messages: Tensor, c_voc: int) -> None:
         super().__init__()
         self.c_voc = c_voc
-        self.register_buffer("messages", messages, persistent=False)  # [objects, c_len]
+        self.register_buffer("messages", messages, persistent=False)  # [inputs, c_len]
 
     def forward(self, items: Tensor, say: Say) -> None:
         for symbols in self.messages[items].unbind(dim=1):

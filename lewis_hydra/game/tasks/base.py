@@ -1,4 +1,4 @@
-"""What every task answers."""
+"""The base class of the tasks, which says what the rest of the code may ask of one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,19 +16,23 @@ from lewis_hydra.game.objects import Objects
 _ROWS_AT_ONCE = 4096  # of features, which may be far larger than a batch
 
 View = Callable[[Tensor], Tensor]  # a user's change to a batch of inputs, such as a random crop
-# Gives a new instance of the user's encoder or None, and the width of an object after it.
+# Gives a new instance of the user's encoder or None, and the width of an input after it.
 MakeEncoder = Callable[[], tuple[nn.Module | None, int]]
 
 
 class Trial(NamedTuple):
-    """What the two agents are shown, for each row of a batch."""
+    """What the two agents are shown, for each row of a batch.
 
-    items: Tensor  # [rows] the object that Sender sees
+    Inputs are given by their numbers, which are called items. To *deal* is to make the trials for
+    some items. In training, a row of discrimination may hold several trials: see that task's file.
+    """
+
+    items: Tensor  # [rows] the input that Sender sees
     candidates: Tensor  # [rows, candidates] the items that Receiver sees, if any; -1 is a blank
 
 
 class Task(ABC):
-    """What Sender sees, what else Receiver sees, what its answer costs, and if it is right."""
+    """What Receiver must do with a message: what it sees, its loss, and when it is right."""
 
     deals_at_random = False  # whether an item's trial, and so its accuracy, depends on chance
 
@@ -43,63 +47,66 @@ class Task(ABC):
             self.centre, self.scale = _moments(self.inputs, self.splits["train"])
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        """On a CPU it shares the array's memory, so a mapped file stays mapped."""
+        """Put an array on the task's device. A CPU shares its memory, so a file stays mapped."""
         return torch.from_numpy(array).to(self.device)
 
     def encode(self, inputs: Tensor) -> Tensor:
-        """Rows like those of `self.inputs` -> [rows, n_features], or images in their shape"""
+        """Turn rows like those of `self.inputs` into what an agent sees.
+
+        That is [rows, n_features], except that images keep their shape.
+        """
         if self.config.game.has_features:
             return ((inputs - self.centre) / self.scale).float()
         return one_hot(inputs, max(self.config.game.sizes)).flatten(1)
 
     def inputs_of(self, items: Tensor) -> Tensor:
-        """What Sender sees: [rows] -> [rows, n_features]"""
+        """Give what an agent sees of these items, [rows, n_features]."""
         return self.encode(self.inputs[items])
 
     def deal(self, items: Tensor, split: str | None = None) -> Trial:
-        """The trials of a batch in training, or of a split's items in an evaluation."""
+        """Make the trials for an evaluation of a `split`, or without one for a training step."""
         return Trial(items, items.new_empty((len(items), 0)))
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
-        """What Receiver sees besides the message, as its keyword arguments."""
+        """Give what Receiver sees besides the message, as its keyword arguments."""
         return {}
 
     def context_of(self, seen: Tensor) -> dict[str, Any]:
-        """The same, from rows that are not among the objects."""
+        """Do as `context` does, for the rows that a user gives to `run.listen`."""
         return {}
 
     @property
     @abstractmethod
     def output_shape(self) -> tuple[int, ...]:
-        """Of Receiver's output for one row in training."""
+        """The shape of Receiver's output for one trial in training."""
 
     def head(self, hidden: int, make_encoder: MakeEncoder) -> nn.Module:
-        """The built-in Receivers' last layer: from [rows, hidden] and the context to the output."""
+        """Make our Receivers' last layer, from [rows, hidden] and the context to the output."""
         return ShapedLinear(hidden, self.output_shape)
 
     @abstractmethod
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
-        """[rows]"""
+        """Give the task's loss [rows], which Receiver back-propagates and Sender pays."""
 
     def answer(self, output: Tensor) -> Tensor:
-        """Receiver's output for one trial a row, where `cost` has averaged over several."""
+        """Give Receiver's output for each row's first trial, if a row has several."""
         return output
 
     @abstractmethod
     def guess(self, output: Tensor, trial: Trial) -> Tensor:
-        """Receiver's greedy answer."""
+        """Turn Receiver's output into its greedy answer."""
 
     @abstractmethod
     def right(self, guess: Tensor, trial: Trial) -> Tensor:
-        """[rows] true or false"""
+        """Return whether each guess is right, [rows]."""
 
     def extras(self, guess: Tensor, trial: Trial) -> dict[str, Tensor]:
-        """More values to log, each [rows]."""
+        """Give more values to log, each [rows]."""
         return {}
 
 
 def _moments(features: Tensor, train: Tensor) -> tuple[Tensor, Tensor]:
-    """Each feature's or channel's mean and deviation in training, so that any scale will do."""
+    """Compute each feature's or colour channel's mean and deviation over the training inputs."""
     over, pixels = [0, *range(2, features.ndim)], features[0, 0].numel()
     parts, count = train.sort().values.split(-(-_ROWS_AT_ONCE // pixels)), len(train) * pixels
     mean = torch.stack([features[p].double().sum(over, True) for p in parts]).sum(0) / count

@@ -1,4 +1,4 @@
-"""A user's own game, as a task. docs/extending.md gives its contract."""
+"""A user's own task. docs/guide/game.md says what their class must have."""
 
 from typing import Any
 
@@ -52,7 +52,7 @@ class CustomTask(Task):
 
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
         cost: Tensor = self.rules.cost(output, self.targets[trial.items])
-        return cost.float() if isinstance(cost, Tensor) else cost  # the contract names the latter
+        return cost.float() if isinstance(cost, Tensor) else cost  # else a check will refuse it
 
     def guess(self, output: Tensor, trial: Trial) -> Tensor:
         return output

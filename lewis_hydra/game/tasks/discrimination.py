@@ -1,4 +1,4 @@
-"""Receiver picks Sender's input out of several candidates.
+"""Discrimination, in which Receiver picks Sender's input out of several candidates.
 
 In training, a message may be scored in several trials at once (`estimator.trials_per_message`).
 Candidates and logits are then [rows, trials, candidates], and the loss is the mean over the trials.
@@ -14,14 +14,14 @@ from lewis_hydra.game.tasks.base import MakeEncoder, Task, Trial, View
 
 
 class Candidates(NamedTuple):
-    """The objects that Receiver chooses among, each given once however many rows show it."""
+    """The candidates as our Receiver takes them, so that it need embed an input only once."""
 
-    objects: Tensor  # [objects, n_features]
-    which: Tensor  # [rows, candidates] into `objects`
+    inputs: Tensor  # [inputs, n_features]
+    which: Tensor  # [rows, candidates] or [rows, trials, candidates]: rows of `inputs`
 
     @classmethod
     def of(cls, shown: Tensor) -> "Candidates":
-        """From [rows, candidates, n_features], as a user's Receiver gets them."""
+        """Make them from [rows, candidates, n_features], which a user's Receiver gets."""
         return cls(shown.flatten(0, 1), _numbered(shown.shape[:2], shown.device))
 
 
@@ -36,10 +36,10 @@ class CandidateScorer(nn.Module):
     def forward(self, hidden: Tensor, candidates: Candidates | Tensor) -> Tensor:
         if isinstance(candidates, Tensor):
             candidates = Candidates.of(candidates)
-        keys: Tensor = self.candidate(candidates.objects).tanh()
+        keys: Tensor = self.candidate(candidates.inputs).tanh()
         query: Tensor = self.message(hidden)
         which = candidates.which
-        if which.dim() == 3 and which.is_cpu:  # each row sees most of the objects
+        if which.dim() == 3 and which.is_cpu:  # a row has most of the inputs, so score them all
             return (query @ keys.T).gather(1, which.flatten(1)).view_as(which)
         shown = nn.functional.embedding(which.flatten(1), keys)  # [rows, all its candidates, n]
         return (shown * query[:, None]).sum(dim=2).view_as(which)
@@ -69,19 +69,27 @@ class Discrimination(Task):
             others = self._afresh(items, split or "train", trials * (count - 1))
         targets = items[:, None, None].expand(-1, trials, 1)
         candidates = torch.cat([targets, others.unflatten(1, (trials, count - 1))], dim=2)
+        # Each trial is rotated at random, so that the target may be in any place.
         turns = torch.randint(count, targets.shape, device=device)
         places = (torch.arange(count, device=device) + turns) % count
         return Trial(items, candidates.gather(2, places).squeeze(1))
 
     def _from_batch(self, items: Tensor, count: int) -> Tensor:
-        """The rows after each one, in a random order. A copy of the target is left blank."""
+        """Take each row's distractors from the rows that follow it in the shuffled batch.
+
+        One that is the target again is left blank.
+        """
         order = torch.randperm(len(items), device=items.device)
         after = order.argsort()[:, None] + torch.arange(1, count + 1, device=items.device)
         others = items[order][after % len(items)]
         return others.where(others != items[:, None], -1)
 
     def _afresh(self, items: Tensor, split: str, count: int) -> Tensor:
-        """Distinct objects other than the target: a stretch of a shuffled deck for each row."""
+        """Draw `count` distinct distractors for each item, from its split.
+
+        The split is shuffled once, and each row takes a stretch of that deck. A spare stands in for
+        the target, if the stretch holds it. A split that is too small borrows from training.
+        """
         deck, device = self.splits[split], items.device
         if len(deck) <= count:
             deck = torch.cat([deck, self.splits["train"]])
@@ -93,9 +101,9 @@ class Discrimination(Task):
         return others.where(others != items[:, None], spare)
 
     def _resembling(self, items: Tensor, split: str, count: int) -> Tensor:
-        """Distinct objects that share exactly `game.shared_attributes` with the target.
+        """Draw distinct distractors that share exactly `game.shared_attributes` with the target.
 
-        They come from its own split or from training: a small split has few such objects.
+        They come from its own split or from training, since a small split has few such inputs.
         """
         decks = [self.splits[name] for name in dict.fromkeys([split, "train"])]
         deck, attributes = torch.cat(decks).to(items.device), self.attributes.to(items.device)
@@ -106,26 +114,30 @@ class Discrimination(Task):
         fit = (shared == wanted) & (deck != items[:, None])
         if (fewest := int(fit.sum(dim=1).min())) < count:
             raise UserError(
-                f"game.shared_attributes={wanted} leaves a {split} object only {fewest} "
+                f"game.shared_attributes={wanted} leaves a {split} input only {fewest} "
                 f"distractors, and {count + 1} candidates need {count}: lower game.candidates"
             )
         return deck[(torch.rand(fit.shape, device=items.device) + 2 * fit).topk(count).indices]
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
+        """Give Receiver its candidates, in the form that is quickest for it to score."""
         shown, agent, view = trial.candidates.clamp(min=0), self.config.agent, view or _as_it_is
-        # A user's encoder or view must not meet the test objects, which a batch norm would learn.
-        plain = agent.encoder is None and view is _as_it_is
-        # The rows share most of their several trials' distractors, which a CPU scores only once.
-        needed = 4 * shown[0].numel() if shown.dim() == 3 and shown.is_cpu else shown.numel()
-        if agent.receiver is None and plain and needed >= len(self.inputs):
+        if agent.receiver is not None:  # a user's takes [rows, candidates, n_features]
+            return {"candidates": view(self.inputs_of(shown.flatten())).unflatten(0, shown.shape)}
+        # A user's encoder or view must not meet the test inputs, which a batch norm would learn.
+        if agent.encoder is None and view is _as_it_is and self._is_worth_embedding_all(shown):
             return {"candidates": Candidates(self.encode(self.inputs), shown)}
-        if agent.receiver is None and shown.is_cpu:  # a CUDA graph has no `unique`
+        if shown.is_cpu:
             items, which = shown.unique(return_inverse=True)
-            return {"candidates": Candidates(view(self.inputs_of(items)), which)}
-        seen = view(self.inputs_of(shown.flatten()))
-        if shown.dim() == 3:
-            return {"candidates": Candidates(seen, _numbered(shown.shape, shown.device))}
-        return {"candidates": seen.unflatten(0, shown.shape)}
+        else:  # a CUDA graph has no `unique`
+            items, which = shown.flatten(), _numbered(shown.shape, shown.device)
+        return {"candidates": Candidates(view(self.inputs_of(items)), which)}
+
+    def _is_worth_embedding_all(self, shown: Tensor) -> bool:
+        """Return whether embedding all the game's inputs is quicker than picking out the shown."""
+        if shown.dim() == 3 and shown.is_cpu:  # the rows share most of their trials' distractors
+            return 4 * shown[0].numel() >= len(self.inputs)
+        return shown.numel() >= len(self.inputs)
 
     def context_of(self, seen: Tensor) -> dict[str, Any]:
         return {"candidates": self.encode(seen.flatten(0, 1)).unflatten(0, seen.shape[:2])}
@@ -157,7 +169,7 @@ def _first_trial(values: Tensor) -> Tensor:
 
 
 def _target(items: Tensor, candidates: Tensor) -> Tensor:
-    """The target's place among the candidates of each trial, in a last dimension of size 1."""
+    """Find the target's place among each trial's candidates, in a last dimension of size 1."""
     is_target = candidates == items.view(-1, *[1] * (candidates.dim() - 1))
     return is_target.int().argmax(dim=-1, keepdim=True)
 

@@ -15,14 +15,15 @@ class Reconstruction(Task):
         super().__init__(config, objects, device)
         sizes = torch.tensor(config.game.sizes, device=device)
         beyond = torch.arange(max(config.game.sizes), device=device) >= sizes[:, None]
-        self.ruled_out = -1e9 * beyond  # [attributes, values], to add to the logits
+        # [attributes, values] to add to the logits, since a smaller attribute lacks some values
+        self.ruled_out = -1e9 * beyond
 
     @property
     def output_shape(self) -> tuple[int, ...]:
         return tuple(self.ruled_out.shape)
 
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
-        """Cross-entropy, averaged over attributes."""
+        """Give the cross-entropy, averaged over the attributes."""
         log_probs = (output + self.ruled_out).log_softmax(dim=2)
         return -log_probs.gather(2, self.attributes[trial.items, :, None]).mean(dim=(1, 2))
 
