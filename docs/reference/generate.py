@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import lewis_hydra
@@ -11,12 +10,11 @@ from lewis_hydra.cli.commands import COMMANDS
 from lewis_hydra.cli.commands.help import parser_of
 from lewis_hydra.help.columns import column_sections
 from lewis_hydra.help.commands import command_section
+from lewis_hydra.help.docstrings import class_section, definition, play_section, signature
 from lewis_hydra.help.keys import key_sections
 from lewis_hydra.help.texts import Entry, Section
 
 HERE = Path(__file__).parent
-PACKAGE = Path(lewis_hydra.__file__).parent
-NOT_FOR_USERS = ("round", "trial", "shown", "said", "length_cost", "states", "of")  # of `play`
 
 _KEYS = """\
 A key is typed as `KEY=VALUE`. An option of a group, such as `agent=lstm`, sets several keys at
@@ -34,8 +32,6 @@ stand for any word."""
 _PYTHON = """\
 These names of `lewis_hydra` are the whole public API, and its submodules are private. All raise
 `UserError` on bad input. A shape is written in brackets, as in [batch, c_len]."""
-
-Definition = ast.ClassDef | ast.FunctionDef
 
 
 def pages() -> dict[str, str]:
@@ -71,50 +67,17 @@ def _option(option: Entry) -> str:
 
 
 def python_sections() -> Iterator[Section]:
-    """From the source and not by import, since an attribute's docstring is only there."""
+    """The public names, and what a method or a probe gets."""
     for module, names in lewis_hydra._HOMES.items():
         for name in names:
-            node = _definition(module, name)
+            node = definition(module, name)
             if name == "Run":
-                yield Section(name, ast.get_docstring(node) or "", list(_members(node, "run")))
+                yield class_section(name, node, "run")
             else:
-                call = f"`lewis_hydra.{name}{_signature(node)}`"
+                call = f"`lewis_hydra.{name}{signature(node)}`"
                 yield Section(name, f"{call}\n\n{ast.get_docstring(node) or ''}", [])
-    for title, node in (
-        ("play", _definition("game.round", "Play")),
-        ("probe", _definition("training.probes", "GreedyPlay")),
-    ):
-        yield Section(title, ast.get_docstring(node) or "", list(_members(node, "play")))
-
-
-def _definition(module: str, name: str) -> Definition:
-    tree = ast.parse((PACKAGE / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8"))
-    return next(node for node in tree.body if isinstance(node, Definition) and node.name == name)
-
-
-def _members(owner: Definition, instance: str) -> Iterator[Entry]:
-    for node, following in pairwise([*owner.body, ast.Pass()]):
-        if isinstance(node, ast.AnnAssign):
-            name, call = ast.unparse(node.target), ""
-            text = ast.get_docstring(ast.Module([following], []))
-        elif isinstance(node, ast.FunctionDef):
-            name, text = node.name, ast.get_docstring(node)
-            call = "" if node.decorator_list else _signature(node)  # a property has none
-        else:
-            continue
-        if not name.startswith("_") and name not in NOT_FOR_USERS:
-            yield Entry(f"{instance}.{name}{call}", text or "")
-
-
-def _signature(node: Definition) -> str:
-    """Without annotations and `self`. A class has that of its `__init__`."""
-    if isinstance(node, ast.ClassDef):
-        made = [n for n in node.body if isinstance(n, ast.FunctionDef) and n.name == "__init__"]
-        return _signature(made[0]) if made else ""
-    for argument in ast.walk(node.args):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    return f"({re.sub('^self(, )?', '', ast.unparse(node.args))})".replace("'", '"')
+    yield play_section()
+    yield class_section("probe", definition("training.probes", "GreedyPlay"), "play")
 
 
 if __name__ == "__main__":

@@ -37,6 +37,8 @@ def test_a_launchs_help_is_one_screen_of_the_usual_keys(monkeypatch):
         ("+methods.kl.weight=1", ["methods (a key) Your own changes"]),
         ("hydra.launcher", ["hydra.launcher.partition The partition"]),
         ("ami_a2", ["ami (a metric)", "from -1 to 1", "Mu and Goodman (2021)"]),
+        ("play", ["gets it as `play`", "play.log_probs Sender's log-probabilities"]),
+        ("play.replay", ["play.replay(sender) (in Python) Give another Sender's"]),
         ("far_acc", ["SPLIT_acc (a column of the results)"]),
         ("status", ["usage: lewis-hydra status [OUTPUTS]", "status (a column of the results)"]),
     ],
@@ -58,6 +60,7 @@ def test_every_topic_is_explained():
     ("word", "hint"),
     [
         ("channel.nois", "did you mean channel.noise?"),
+        ("play.probs", "did you mean play.log_probs?"),
         ("topsym", "did you mean topsim?"),
         ("vocab_size", "did you mean channel.c_voc?"),
         ("agent=ltsm", "did you mean agent=lstm?"),

@@ -13,6 +13,7 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.help import layout
 from lewis_hydra.help.columns import column_sections, entries_for
 from lewis_hydra.help.commands import command_section
+from lewis_hydra.help.docstrings import play_section
 from lewis_hydra.help.keys import GROUPS, key_sections
 from lewis_hydra.help.texts import Entry, Section
 from lewis_hydra.launching.hydra.schema import similar_key
@@ -85,7 +86,7 @@ def parser_of(command: str) -> ArgumentParser:
 
 def topics() -> list[str]:
     """List every name that `help` explains."""
-    sections = [*key_sections(), *column_sections()]
+    sections = [*key_sections(), *column_sections(), play_section()]
     names = [entry.name for s in sections for entry in (*s.entries, *s.options)]
     return list(dict.fromkeys([*COMMANDS, *(s.name for s in sections), *names]))
 
@@ -95,6 +96,7 @@ def _list_topics() -> str:
         "Keys": [section.name for section in key_sections()],
         "Columns": [section.name for section in column_sections()],
         "Commands": COMMANDS,
+        "Python": ["play"],
     }
     return "\n\n".join(
         [
@@ -134,6 +136,14 @@ def _explain(name: str, keys: list[Section], columns: list[Section]) -> Iterator
     if name in COMMANDS:
         yield layout.manual(command_section(name, parser_of(name)))
     yield from (layout.overview(section) for section in (*keys, *columns) if section.name == name)
+    if name.partition(".")[0] == "play":
+        play = play_section()
+        if name == "play":
+            yield layout.overview(play)
+        members = (
+            entry for entry in play.entries if name in (entry.name, entry.name.split("(")[0])
+        )
+        yield from (layout.in_full(entry, "in Python") for entry in members)
     options = (option for section in keys for option in section.options)
     yield from (layout.in_full(option, "an option") for option in options if option.name == name)
     entries = [entry for section in keys for entry in section.entries]

@@ -1,0 +1,58 @@
+"""Help on Python's names, from their docstrings.
+
+They are read from the source, since an attribute's docstring is only there.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from lewis_hydra.help.texts import Entry, Section
+
+PACKAGE = Path(__file__).parents[1]
+NOT_FOR_USERS = ("round", "trial", "shown", "said", "length_cost", "states", "of")  # of `play`
+
+Definition = ast.ClassDef | ast.FunctionDef
+
+
+def play_section() -> Section:
+    """Describe what a method or a probe gets."""
+    return class_section("play", definition("game.round", "Play"), "play")
+
+
+def class_section(title: str, node: Definition, instance: str) -> Section:
+    """Describe a class, with an entry `instance.member` for each public member."""
+    return Section(title, ast.get_docstring(node) or "", list(_members(node, instance)))
+
+
+def definition(module: str, name: str) -> Definition:
+    """Find a class or a function in a module of this package."""
+    tree = ast.parse((PACKAGE / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8"))
+    return next(node for node in tree.body if isinstance(node, Definition) and node.name == name)
+
+
+def _members(owner: Definition, instance: str) -> Iterator[Entry]:
+    for node, following in pairwise([*owner.body, ast.Pass()]):
+        if isinstance(node, ast.AnnAssign):
+            name, call = ast.unparse(node.target), ""
+            text = ast.get_docstring(ast.Module([following], []))
+        elif isinstance(node, ast.FunctionDef):
+            name, text = node.name, ast.get_docstring(node)
+            call = "" if node.decorator_list else signature(node)  # a property has none
+        else:
+            continue
+        if not name.startswith("_") and name not in NOT_FOR_USERS:
+            yield Entry(f"{instance}.{name}{call}", text or "")
+
+
+def signature(node: Definition) -> str:
+    """Write the parameters without annotations and `self`. A class has those of its `__init__`."""
+    if isinstance(node, ast.ClassDef):
+        made = [n for n in node.body if isinstance(n, ast.FunctionDef) and n.name == "__init__"]
+        return signature(made[0]) if made else ""
+    for argument in ast.walk(node.args):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    return f"({re.sub('^self(, )?', '', ast.unparse(node.args))})".replace("'", '"')
