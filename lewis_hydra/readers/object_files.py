@@ -5,6 +5,7 @@ The file holds arrays, a table, EGG's lines or word vectors.
 
 import io
 import re
+import shlex
 from dataclasses import dataclass, field
 from itertools import dropwhile
 from pathlib import Path
@@ -264,7 +265,7 @@ def _guess_roles(table: Table, columns: list[int]) -> tuple[list[int], list[int]
         if len(columns) > 1 and i not in fractions and len(kinds) > max(2, 0.8 * objects):
             raise UserError(
                 f"column {name!r} differs in nearly every row, so it may name the objects: say "
-                f"game.names={name}, or {say}"
+                f"{shlex.quote(f'game.names={name}')}, or {say}"
             )
         if word := stray_word(values):
             raise UserError(f"column {name!r} has {word!r} among numbers: mend it, or {say}")

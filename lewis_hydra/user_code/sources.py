@@ -106,24 +106,31 @@ class Sources:
         return text
 
     def _read(self, target: str, key: str) -> dict[str, bytes]:
-        module = target.rpartition(".")[0]
+        module, _, name = target.rpartition(".")
+        if target.lower() == "none":
+            raise UserError(f"{key}._target_={target}: to leave it out, say null")
+        if not module or name == "py" or not name.isidentifier():
+            raise UserError(
+                f"{key}._target_={target}: name it as module.Class, "
+                "such as my_code.Mine for the class Mine in my_code.py"
+            )
         if module == "__main__":
             raise UserError(
                 f"{key}._target_={target}: a run keeps its code as a file, and workers cannot "
                 "import a notebook cell or the running script. Begin the cell with "
                 "`%%writefile my_code.py` (or move the code there, with its imports), run it, and "
-                f"use {key}._target_=my_code.{target.rpartition('.')[2]}"
+                f"use {key}._target_=my_code.{name}"
             )
         if key in _KEYS_FOR_PYTORCH and module.partition(".")[0] in ("torch", "torchvision"):
             return {f"installed/{module}.txt": b""}
         for root in (*self.folders, *self._importable):
-            if module and _file(root, module):
+            if _file(root, module):
                 if not _installed(root):
                     return _with_local_imports(module, root, [*self._importable, *self.folders])
                 # An installed package is imported where it lies; its file only names the run.
                 return {f"installed/{module}.txt": cast(Path, _file(root, module)).read_bytes()}
         raise UserError(
-            f"{key}._target_={target}: no module {module or target!r} in the current folder, "
+            f"{key}._target_={target}: no module {module!r} in the current folder, "
             "the --config-dir or the import path (a notebook cell becomes one by beginning with "
             "`%%writefile my_code.py`)"
         )

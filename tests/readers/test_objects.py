@@ -1,6 +1,8 @@
 """A user's own objects, as `game.data`."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -350,6 +352,17 @@ def test_bad_data_is_refused_with_its_cause(content, cause, outputs):
     with pytest.raises(UserError, match=cause):
         lewis_hydra.train(*PLAY, f"game.data={saved(content)}")
     assert not outputs.exists()
+
+
+@pytest.mark.parametrize("header", ["Dish name", "Name (English)", "Chef's name"])
+def test_the_advice_on_a_column_of_names_can_be_pasted_into_a_shell(header):
+    file = saved(f"{header},size\ncat,1\ndog,2\nowl,3\n")
+    with pytest.raises(UserError) as refusal:
+        read(file)
+    advice = re.search(r"say (.*), or name", str(refusal.value))[1]
+    typed = ["recipe=faithful", f"game.data={file}", *shlex.split(advice), "dry_run=true"]
+    printed = lewis("launch", *typed, cwd=".").stdout
+    assert "named 'cat', 'dog'" in printed
 
 
 def test_a_missing_file_and_one_past_the_limit_are_refused(monkeypatch):

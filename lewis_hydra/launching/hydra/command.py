@@ -34,7 +34,7 @@ _LIST_KEYS = {
     "training.stages": dict,
 }
 _TEXT_OVERRIDE = re.compile(
-    r"(outputs|name|extend|game\.data|language)=(?!['\"]|.*\s\S+=|.*\$\{)(.*)", re.S
+    r"(outputs|name|extend|game\.data|game\.names|language)=(?!['\"]|.*\s\S+=|.*\$\{)(.*)", re.S
 )
 
 
@@ -206,7 +206,10 @@ def _not_a_flag(flag: str, following: str) -> str:
 def _unreadable(word: str, error: OverrideParseException) -> str:
     key, equals, value = word.partition("=")
     if not equals or not re.fullmatch(r"[+~]{0,2}[\w./@$-]+", key, re.A):
-        return f"cannot read {word!r}: an override is KEY=VALUE, with no space around the ="
+        return (
+            f"cannot read {word!r}: an override is KEY=VALUE, with no space around the =. "
+            "Quote a value that has a space, as in 'game.data=my file.csv'"
+        )
     if re.search(r"\s\S+=", value):
         return f"cannot read {word!r}: give each override as an argument of its own"
     if found := re.search(r"while evaluating '.*?': (.*)|(Unknown function .*)", str(error)):
