@@ -85,7 +85,8 @@ class Methods:
             if not (isinstance(loss, Tensor) and loss.requires_grad):
                 problem = (
                     f"returned a {type(loss).__name__} with no gradient, which would change "
-                    "nothing. What depends only on the sampled message belongs in `cost`"
+                    "nothing. Leave out any .item() or .detach(). What depends only on the "
+                    "sampled message belongs in `cost`"
                 )
                 raise member_error(key, method, "loss", problem)
             loss = play.weight @ loss.float() if loss.dim() else loss.float()

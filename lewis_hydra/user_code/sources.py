@@ -218,7 +218,10 @@ def user_errors(key: str, spec: Spec) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if spec["_source_"] in frame.filename]
         where = f" at line {own[-1].lineno} ({own[-1].line})" if own else ""
-        raise UserError(f"{who} raised {type(error).__name__}{where}: {error}") from error
+        # By name, since the class would bring torch along.
+        of_play = isinstance(error, AttributeError) and type(error.obj).__name__.endswith("Play")
+        hint = ". `lewis-hydra help play` lists what it has" if of_play else ""
+        raise UserError(f"{who} raised {type(error).__name__}{where}: {error}{hint}") from error
 
 
 @contextmanager

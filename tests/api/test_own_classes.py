@@ -124,7 +124,10 @@ def test_a_users_noise_reaches_receiver_in_training_and_in_the_noisy_accuracy():
         (FAULTY + "detached", IN_LOSS + "returned a Tensor with no gradient"),
         (FAULTY + "undefined", IN_LOSS + "returned NaN or infinity at step 0"),
         (FAULTY + "cost", r"Faulty.cost, line \d+\) must return \[batch\], here \[128\], not \[\]"),
-        (FAULTY + "attribute", r"own_classes.Faulty\) raised AttributeError at line 19.*logprobs"),
+        (
+            FAULTY + "attribute",
+            r"own_classes.Faulty\) raised AttributeError at line 19.*logprobs.*help play",
+        ),
         (FAULTY + "deque", "`recent`, a deque, changes but cannot be saved"),
         (FAULTY + "untrained", "`layer` gets a gradient, but would never be trained"),
         (FAULTY + "none +methods.mine.size=3", "unexpected keyword argument 'size'"),

@@ -1,0 +1,151 @@
+"""Rebuild the tables and figures of replication.md and recipes.md from their CSV files.
+
+`make replication` runs it. The statistics are those of `lewis-hydra report`.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import pandas
+
+from lewis_hydra.analysis import figures
+from lewis_hydra.analysis.report.findings import FINDINGS
+from lewis_hydra.analysis.report.parts import Analysis, legend_below
+from lewis_hydra.analysis.report.study import Study
+from lewis_hydra.analysis.result_tables import read_results
+
+HERE = Path(__file__).parent
+RECIPES = ("faithful", "robust")
+SIZES = ["i_att", "i_val", "c_voc", "c_len"]
+HEADLINE, SMALL = (2, 100, 100, 3), (2, 10, 100, 2)
+Rows = list[list[str]]  # of a table, with its header
+
+# The files behind a finding, where they are not the grid's alone.
+FILES = {3: "grid transmission", 4: "grid threshold", 6: "capacity", 7: "density"}
+# Of each finding's statistics, those that the page shows.
+SHOWN = {3: "GRU-500", 4: "share", 6: "all agents|LSTMs", 7: r"i_val \d+$"}
+FIGURES = {"input-size": 1, "transmission": 3}  # of recipe=faithful
+
+
+@cache
+def analyses(recipe: str, finding: int) -> list[Analysis]:
+    names = FILES.get(finding, "grid").split()
+    study = Study(read_results([HERE / f"replication/{recipe}/{name}.csv" for name in names]))
+    with figures.styled():
+        return list(FINDINGS[f"finding{finding:02}"].analyse(study))
+
+
+def statistics(recipe: str, finding: int) -> Iterator[tuple[str, str, str]]:
+    """Yield each statistic's name, the paper's claim, and our estimate."""
+    for analysis in analyses(recipe, finding):
+        length = f", c_len {analysis.group.rows[0]['c_len']}" if finding == 3 else ""
+        for row in analysis.tables[0].rows:
+            if re.search(SHOWN.get(finding, ""), row["statistic"]):
+                ends = [f"{float(end):.2f}" for end in re.findall(r"-?[\d.]+", row["95% CI"] or "")]
+                interval = f" [{', '.join(ends)}]" if ends else ""
+                ours = "-" if row["ours"] is None else f"{row['ours']:.2f}{interval}"
+                yield row["statistic"] + length, row["paper"], ours
+
+
+def findings() -> Rows:
+    table = [["#", "Statistic", "The paper", *(f"`{recipe}`" for recipe in RECIPES)]]
+    for finding in range(1, 11):
+        found: dict[tuple[str, str], dict[str, str]] = {}
+        for recipe in RECIPES:
+            for name, paper, ours in statistics(recipe, finding):
+                found.setdefault((name, paper), {})[recipe] = ours
+        for (name, paper), ours in found.items():
+            table.append([str(finding), name, paper, *(ours.get(r, "-") for r in RECIPES)])
+    return table
+
+
+@cache
+def runs(file: str) -> pandas.DataFrame:
+    return pandas.read_csv(HERE / f"{file}.csv")
+
+
+def at(setting: tuple[int, ...], file: str) -> pandas.DataFrame:
+    rows = runs(file)
+    return rows[(rows[SIZES] == setting).all(axis=1)]
+
+
+def headline_languages() -> dict[str, pandas.DataFrame]:
+    return {
+        "Published": runs("recipes/published").assign(converged=True),
+        "`faithful`": at(HEADLINE, "recipes/faithful"),
+        "`robust`": at(HEADLINE, "replication/robust/grid"),
+    }
+
+
+def languages(groups: dict[str, pandas.DataFrame]) -> Rows:
+    metrics = ["test_acc", "topsim", "posdis", "bosdis"]
+    table = [["", "Converged", *metrics, "posdis > bosdis"]]
+    for name, rows in groups.items():
+        means = [f"{rows[metric].mean():.2f} ± {rows[metric].std():.2f}" for metric in metrics]
+        converged, above = rows.converged.sum(), (rows.posdis > rows.bosdis).sum()
+        table.append([name, f"{converged} of {len(rows)}", *means, str(above)])
+    return table
+
+
+def small_languages() -> dict[str, pandas.DataFrame]:
+    quick = {f"`{recipe}`": at(SMALL, f"replication/{recipe}/grid") for recipe in RECIPES}
+    return {"`paper`": at(SMALL, "recipes/small")} | quick
+
+
+def convergence() -> Rows:
+    bands = {"2 or more": "room >= 2", "Between 1 and 2": "1 < room < 2", "1": "room == 1"}
+    table = [["Messages per input", *(f"`{recipe}`" for recipe in RECIPES)]]
+    grids = [runs(f"replication/{recipe}/grid") for recipe in RECIPES]
+    grids = [grid.assign(room=grid.c_voc**grid.c_len / grid.n_inputs) for grid in grids]
+    for name, band in bands.items():
+        outcomes = [grid.query(band).converged for grid in grids]
+        table.append([name, *(f"{each.sum():,} of {len(each):,}" for each in outcomes)])
+    return table
+
+
+def pages() -> dict[Path, str]:
+    """Each page, with the first table under each of these headings made anew."""
+    tables = {
+        "replication.md": {"The numbers": findings()},
+        "recipes.md": {
+            "The kind of language": languages(headline_languages()),
+            "A second setting": languages(small_languages()),
+            "Convergence and time": convergence(),
+        },
+    }
+    texts = {}
+    for name, by_heading in tables.items():
+        text = (HERE / name).read_text()
+        for heading, (header, *rows) in by_heading.items():
+            cells = [[cell.replace("|", r"\|") for cell in row] for row in (header, *rows)]
+            lines = [f"| {' | '.join(row)} |\n" for row in cells]
+            lines.insert(1, "|---" * len(header) + "|\n")
+            old = re.compile(r"(?:^\|.*\n)+", re.M).search(text, text.index(f"# {heading}\n"))
+            assert old, heading
+            text = text[: old.start()] + "".join(lines) + text[old.end() :]
+        texts[HERE / name] = text
+    return texts
+
+
+def plane() -> figures.StyledFigure:
+    """Draw each language of the headline setting by its posdis and bosdis."""
+    with figures.styled():
+        figure, (axes,) = figures.new_figure(f"Languages at {HEADLINE}", size=(3.4, 3.7))
+        axes.axline((0, 0), slope=1, color="lightgrey", linewidth=0.8)
+        for series, (name, rows) in enumerate(headline_languages().items()):
+            look = {"marker": figures.marker(series), "color": figures.COLOURS[series]}
+            axes.plot(rows.posdis, rows.bosdis, ls="none", ms=4, label=name.strip("`"), **look)
+        axes.set(xlabel="posdis", ylabel="bosdis", xlim=(0, 0.8), ylim=(0, 0.8))
+        legend_below(figure)
+    return figure
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text)
+    drawn = {"recipes/plane": plane()}
+    for name, finding in FIGURES.items():
+        drawn[f"replication/{name}"] = analyses("faithful", finding)[0].charts[0].figure
+    figures.replace_files(HERE, figures.render_all(drawn, ["png"]))
