@@ -43,10 +43,8 @@ def statistics(recipe: str, finding: int) -> Iterator[tuple[str, str, str]]:
         length = f", c_len {analysis.group.rows[0]['c_len']}" if finding == 3 else ""
         for row in analysis.tables[0].rows:
             if re.search(SHOWN.get(finding, ""), row["statistic"]):
-                ends = [f"{float(end):.2f}" for end in re.findall(r"-?[\d.]+", row["95% CI"] or "")]
-                interval = f" [{', '.join(ends)}]" if ends else ""
-                ours = "-" if row["ours"] is None else f"{row['ours']:.2f}{interval}"
-                yield row["statistic"] + length, row["paper"], ours
+                ours = "-" if row["ours"] is None else f"{row['ours']:.3f} {row['95% CI'] or ''}"
+                yield row["statistic"] + length, row["paper"], ours.strip()
 
 
 def findings() -> Rows:
@@ -63,12 +61,12 @@ def findings() -> Rows:
 
 @cache
 def runs(file: str) -> pandas.DataFrame:
-    return pandas.read_csv(HERE / f"{file}.csv")
+    return pandas.read_csv(HERE / f"{file}.csv", usecols=lambda column: "." not in column)
 
 
 def at(setting: tuple[int, ...], file: str) -> pandas.DataFrame:
     rows = runs(file)
-    return rows[(rows[SIZES] == setting).all(axis=1)]
+    return rows[(rows[SIZES] == list(setting)).all(axis=1)]
 
 
 def headline_languages() -> dict[str, pandas.DataFrame]:
