@@ -28,6 +28,9 @@ class Sweep(NamedTuple):
     commit: str | None
     runs: frozenset[str]  # the ids that any of its launches planned
     earlier: tuple[str, ...] = ()  # the other commands of its launches, oldest first
+    # The design. Both are None if a launch did not record them, as none did before version 0.4.0.
+    axes: tuple[str, ...] | None = None  # the dotted keys and the groups that were swept
+    interpolations: dict[str, str] | None = None  # by dotted key, its text, such as "${seed}"
 
 
 def record(store: Store, sweep: Sweep) -> None:
@@ -41,9 +44,10 @@ def read_sweeps(store: Store) -> list[Sweep]:
     sweeps: dict[str, Sweep] = {}
     for launch in sorted(_records(store), key=lambda launch: launch["date"]):
         latest = Sweep(**launch)._replace(runs=frozenset(launch["runs"]))
-        if before := sweeps.pop(latest.name, None):
-            earlier = tuple(c for c in (*before.earlier, before.command) if c != latest.command)
-            latest = latest._replace(runs=before.runs | latest.runs, earlier=earlier)
+        if latest.axes is not None:
+            latest = latest._replace(axes=tuple(latest.axes))
+        if latest.name in sweeps:
+            latest = _join(sweeps.pop(latest.name), latest)
         sweeps[latest.name] = latest
     return list(sweeps.values())
 
@@ -60,6 +64,20 @@ def runs_of(store: Store, name: str) -> set[str]:
 def copy_sweeps(source: Store, target: Store) -> None:
     for launch in _records(source):
         _write(target, launch)
+
+
+def _join(before: Sweep, latest: Sweep) -> Sweep:
+    """Add a launch to the earlier launches of its name."""
+    commands = (*before.earlier, before.command)
+    earlier = tuple(command for command in commands if command != latest.command)
+    joined = latest._replace(runs=before.runs | latest.runs, earlier=earlier)
+    if before.runs <= latest.runs:
+        return joined
+    if before.axes is None or latest.axes is None:
+        return joined._replace(axes=None, interpolations=None)
+    axes = tuple(dict.fromkeys(before.axes + latest.axes))
+    interpolations = (before.interpolations or {}) | (latest.interpolations or {})
+    return joined._replace(axes=axes, interpolations=interpolations)
 
 
 def _records(store: Store) -> Iterable[Json]:
