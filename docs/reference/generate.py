@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import lewis_hydra
-from lewis_hydra.cli.commands import COMMANDS
-from lewis_hydra.cli.commands.help import parser_of
+from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.help.columns import column_sections
 from lewis_hydra.help.commands import command_section
 from lewis_hydra.help.docstrings import class_section, definition, play_section, signature

@@ -8,7 +8,7 @@ from pathlib import Path
 from hydra.errors import HydraException
 from hydra.plugins.completion_plugin import CompletionPlugin, DefaultCompletionPlugin
 
-from lewis_hydra.cli.commands import COMMANDS, add_arguments
+from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.cli.commands.help import topics
 from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Loader
@@ -28,8 +28,10 @@ def complete(*, only_launch: bool) -> None:
         matches = _overrides(before, word)
     elif not before:
         matches = list(COMMANDS)
+    elif word.startswith("-") and before[0] in COMMANDS:
+        matches = list(parser_of(before[0])._option_string_actions)
     else:
-        matches = _options(before[0]) if word.startswith("-") and before[0] in COMMANDS else []
+        matches = []
     print("\n".join(match for match in matches if match.startswith(word)))
 
 
@@ -45,9 +47,3 @@ def _overrides(before: list[str], word: str) -> list[str]:
         plugin = DefaultCompletionPlugin(Loader(Command([], config_dir=folder)))
         return plugin._query("config", " ".join(["-m", *overrides, word]))
     return []
-
-
-def _options(command: str) -> list[str]:
-    parser = ArgumentParser()
-    add_arguments(command, parser)
-    return list(parser._option_string_actions)

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from lewis_hydra.cli.commands import COMMANDS, add_arguments
+from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.cli.terminal import friendly_exit
 from lewis_hydra.errors import refuse_windows
 from lewis_hydra.version import __version__
@@ -25,31 +25,20 @@ def main(words: list[str] | None = None) -> None:
             from lewis_hydra.cli.commands.launch import run_launch
 
             run_launch(words[1:] if chosen == "launch" else words)
-        else:
-            arguments = _parser(chosen).parse_args(words)
+        elif chosen in COMMANDS:
+            arguments = parser_of(chosen).parse_args(words[1:])
             arguments.command(arguments)
+        else:
+            _list_commands(words)
 
 
-class _CommandParser(argparse.ArgumentParser):
-    """One command's parser, which takes its `--help` from help/commands.toml."""
-
-    def format_help(self) -> str:
-        from lewis_hydra.help.commands import command_section
-        from lewis_hydra.help.layout import manual
-
-        return manual(command_section(self.prog.split()[-1], self)) + "\n"
-
-
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+def _list_commands(words: list[str]) -> None:
+    """Answer `--help` or `--version`, or say that the first word is no command."""
     parser = argparse.ArgumentParser(
         prog="lewis-hydra", description="Train, sweep and study the Lewis signalling game."
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=_CommandParser)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (_, purpose) in COMMANDS.items():
-        if chosen in COMMANDS and name != chosen:
-            continue  # a parser that will not be used costs a millisecond
-        options = commands.add_parser(name, help=purpose)
-        if name == chosen:
-            add_arguments(name, options)
-    return parser
+        commands.add_parser(name, help=purpose)
+    parser.parse_args(words[:1])

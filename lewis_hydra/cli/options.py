@@ -33,29 +33,46 @@ def seconds(typed: str, hint: str = "") -> float:
 
 
 def add_outputs(parser: ArgumentParser) -> None:
-    parser.add_argument("outputs", nargs="?", default="outputs")
+    parser.add_argument(
+        "outputs", nargs="?", default="outputs", help="The store: the folder that holds the runs."
+    )
 
 
 def add_selection(parser: ArgumentParser) -> None:
-    parser.add_argument("--where", action="append", default=[], metavar="KEY=A,B")
-    parser.add_argument("--sweep", action="append", default=[], metavar="NAME")
+    parser.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="""
+        Keeps the runs that have one of these values, of any key or column. A list is one value, as
+        in `'game.values=[3,4]'`. If it is given twice, both must hold.
+        """,
+    )
+    parser.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="Keeps the runs of the sweep with this name. Given again, it adds those of another.",
+    )
 
 
 def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = None) -> list[Json]:
-    """Give the rows of the runs that `--where` and `--sweep` choose."""
+    """Return the rows of the runs that `--where` and `--sweep` choose."""
     return selected(store, arguments.where, arguments.sweep, live_owners)
 
 
-def add_names(parser: ArgumentParser, option: str, metavar: str) -> None:
+def add_names(parser: ArgumentParser, option: str, metavar: str, *, help: str) -> None:
     """Add an option that takes names, separated by commas or one at a time."""
-    parser.add_argument(option, action="extend", type=names, default=[], metavar=metavar)
+    parser.add_argument(option, action="extend", type=names, default=[], metavar=metavar, help=help)
 
 
-def add_format(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=FORMATS, default="table")
+_FORMAT_HELP = """
+How the table is written. `latex` uses booktabs. In CSV, text that a spreadsheet would take for a
+formula gets a leading `'`.
+"""
 
 
-def add_layout(parser: ArgumentParser) -> None:
-    add_format(parser)
-    add_names(parser, "--sort", "COLUMN[:desc],...")
-    add_names(parser, "--columns", "COLUMN,...")
+def add_format(parser: ArgumentParser, help: str = _FORMAT_HELP) -> None:
+    parser.add_argument("--format", choices=FORMATS, default="table", help=help)

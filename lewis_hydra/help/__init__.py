@@ -1,5 +1,4 @@
-"""What each key, column and command means, for the help at the prompt and for the reference.
+"""Lay out what each key, column and command means, for the help at the prompt and the reference.
 
-The texts are in the TOML files here. The modules join them with what the code says, such as
-defaults and ranges. Nothing that plans or trains imports this package.
+Each text stands beside what it explains. Nothing that plans or trains imports this package.
 """

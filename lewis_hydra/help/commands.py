@@ -1,28 +1,26 @@
-"""Explain a command and its options, from its parser and commands.toml."""
+"""Explain a command and its options, from its parser."""
 
-from argparse import Action, ArgumentParser
+from argparse import SUPPRESS, Action, ArgumentParser
+from inspect import cleandoc
 
-from lewis_hydra.help.texts import Entry, Section, one_of, read_texts
+from lewis_hydra.help.texts import Entry, Section, one_of
 
 
 def command_section(name: str, parser: ArgumentParser) -> Section:
-    """Give a command's section, whose `about` begins with its usage.
+    """Return a command's section, whose `about` begins with its usage.
 
     It does not use argparse's own layout, which differs between versions of Python.
     """
-    tables = read_texts("commands")
-    texts = tables["shared"] | tables[name]
-    actions = [action for action in parser._actions if name_of(action) in texts]
+    actions = [a for a in parser._actions if a.help != SUPPRESS and a.dest != "help"]
     actions.sort(key=lambda action: bool(action.option_strings))
-    needed = [_typed(a) for a in actions if a.required or not a.option_strings]
-    usage = " ".join(["lewis-hydra", name, *needed, *["[OPTIONS]"] * (len(needed) < len(actions))])
-    entries = [Entry(_typed(a), texts[name_of(a)], _facts(a)) for a in actions]
-    return Section(name, f"`{usage}`\n\n{texts['about']}", entries)
-
-
-def name_of(action: Action) -> str:
-    """Give an option's name in commands.toml."""
-    return max(action.option_strings, key=len, default=action.dest)
+    usage = [_typed(action) for action in actions if action.required or not action.option_strings]
+    if len(usage) < len(actions):
+        usage.append("[OPTIONS]")
+    about = (
+        f"`lewis-hydra {name} {' '.join(usage)}`\n\n{cleandoc(parser.description or '').strip()}"
+    )
+    entries = [Entry(_typed(a), cleandoc(a.help or "").strip(), _facts(a)) for a in actions]
+    return Section(name, about, entries)
 
 
 def _typed(action: Action) -> str:

@@ -30,7 +30,7 @@ class Section(NamedTuple):
 
 
 def read_texts(kind: str) -> dict[str, dict[str, str]]:
-    """Read the texts of the `keys`, `columns` or `commands`, by section and name."""
+    """Read the texts of the `keys` or the `columns`, by section and name."""
     tables = tomllib.loads(Path(__file__).with_name(f"{kind}.toml").read_text(encoding="utf-8"))
     return {title: {k: v.strip() for k, v in table.items()} for title, table in tables.items()}
 

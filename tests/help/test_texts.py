@@ -10,11 +10,10 @@ from omegaconf import OmegaConf
 import lewis_hydra
 from lewis_hydra.analysis.rows import is_key
 from lewis_hydra.analysis.settings import OF_ALL
-from lewis_hydra.cli.commands import COMMANDS
-from lewis_hydra.cli.commands.help import parser_of
+from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.config import Config
 from lewis_hydra.help.columns import column_sections, entries_for
-from lewis_hydra.help.commands import name_of
+from lewis_hydra.help.commands import command_section
 from lewis_hydra.help.keys import GROUPS, SEARCH_DEFAULTS, defaults, key_sections
 from lewis_hydra.help.texts import read_texts
 from lewis_hydra.launching.hydra.command import Command
@@ -23,8 +22,6 @@ from lewis_hydra.launching.hydra.schema import CONF
 from lewis_hydra.metrics.registry import REGISTRY
 from tests.support.launching import QUICK
 from tests.support.stores import command
-
-LEFT_TO_HYDRA = "--help --version --config-path --config-name --experimental-rerun --info"
 
 
 def test_keys_and_their_texts_match():
@@ -46,21 +43,20 @@ def test_the_defaults_are_those_that_a_launch_composes():
     assert composed == SEARCH_DEFAULTS
 
 
-def test_the_options_of_commands_and_their_texts_match():
-    texts, from_shared = read_texts("commands"), set()
-    assert list(texts) == ["shared", *COMMANDS]
-    for name in COMMANDS:
-        options = {"about", *map(name_of, parser_of(name)._actions)}
-        assert texts[name].keys() <= options, name
-        from_shared |= options - texts[name].keys()
-    assert from_shared - set(LEFT_TO_HYDRA.split()) == texts["shared"].keys()
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_and_each_of_its_options_have_a_text(name):
+    parser = parser_of(name)
+    assert parser.description.strip().endswith(".")
+    options = command_section(name, parser).entries
+    assert [option.name for option in options if not option.text.endswith(".")] == []
 
 
 def test_the_keys_that_a_text_names_exist():
     known = defaults()
     sections = "|".join({key.partition(".")[0] for key in known if "." in key} - {"hydra"})
-    tables = [t for kind in ("keys", "columns", "commands") for t in read_texts(kind).values()]
+    tables = [t for kind in ("keys", "columns") for t in read_texts(kind).values()]
     texts = " ".join(text for table in tables for text in table.values())
+    texts += str([command_section(name, parser_of(name)) for name in COMMANDS])
     named = set(re.findall(rf"`['+]*((?:{sections})\.\w+)", texts))
     known_starts = {".".join(key.split(".")[:2]) for key in known}
     assert named - known_starts == {"wandb.json"}

@@ -1,11 +1,15 @@
 """The table of commands. Each has `add_NAME_arguments(parser)` and `run_NAME(arguments)`.
 
-A command's module is imported only when it runs, so that it starts at once. The texts of a command
-and of its options are in help/commands.toml.
+A command's module is imported only when it runs, so that it starts at once. Its help is the
+parser's `description` and each option's `help`, in Markdown.
 """
 
 from argparse import ArgumentParser
 from importlib import import_module
+from typing import cast
+
+from lewis_hydra.help.commands import command_section
+from lewis_hydra.help.layout import manual
 
 # Each command's module in this package, and its line of help. Hydra parses the words of `launch`.
 COMMANDS = {
@@ -32,8 +36,19 @@ COMMANDS = {
 }
 
 
-def add_arguments(name: str, parser: ArgumentParser) -> None:
-    """Give a parser the command's options, and as `command` the function that carries it out."""
+def parser_of(name: str) -> ArgumentParser:
+    """Make a command's parser. What it parses has as `command` the function that carries it out."""
     module = import_module(f"{__name__}.{COMMANDS[name][0]}")
+    if name == "launch":
+        return cast(ArgumentParser, module.launch_parser())
+    parser = _CommandParser(prog=f"lewis-hydra {name}")
     getattr(module, f"add_{name}_arguments")(parser)
     parser.set_defaults(command=getattr(module, f"run_{name}"))
+    return parser
+
+
+class _CommandParser(ArgumentParser):
+    """A parser whose `--help` is laid out like the reference."""
+
+    def format_help(self) -> str:
+        return manual(command_section(self.prog.split()[-1], self)) + "\n"

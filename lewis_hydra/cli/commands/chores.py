@@ -21,12 +21,19 @@ _TRASH_COLUMNS = ("entry", "run_id", "finished", "megabytes", "folder")
 def _add_run_options(parser: ArgumentParser) -> None:
     add_outputs(parser)
     add_selection(parser)
-    add_names(parser, "--run", "ID,...")
+    add_names(
+        parser, "--run", "ID,...", help="Keeps the runs with these ids. The start of an id will do."
+    )
     _add_yes(parser)
 
 
 def _add_yes(parser: ArgumentParser) -> None:
-    parser.add_argument("--yes", "-y", action="store_true")
+    parser.add_argument(
+        "--yes",
+        "-y",
+        action="store_true",
+        help="Goes ahead without asking. Without a terminal, it is required.",
+    )
 
 
 def _chosen_runs(store: Store, destination: Store, arguments: Namespace) -> list[RunFolder]:
@@ -55,8 +62,21 @@ def _folder_names(folders: list[RunFolder]) -> str:
 
 
 def add_remove_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Moves runs to the trash, from which `restore` brings them back. It takes the runs that fit every
+    one of `--sweep`, `--where` and `--run`, lists them, and asks. If one of them or of their
+    learners is queued or running, nothing moves. A run leaves every sweep that it is in. Each moves
+    by one rename, so after a kill the same command finishes the rest.
+    """
     _add_run_options(parser)
-    parser.add_argument("--learners", choices=("remove", "keep"), metavar="WHAT")
+    parser.add_argument(
+        "--learners",
+        choices=("remove", "keep"),
+        metavar="WHAT",
+        help="""
+        What becomes of the learners whose parents these runs are. It is required if there are any.
+        """,
+    )
 
 
 def run_remove(arguments: Namespace) -> None:
@@ -78,9 +98,25 @@ def run_remove(arguments: Namespace) -> None:
 
 
 def add_restore_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Brings runs back from the trash. It takes the newest copy of each run that fits every one of
+    `--sweep`, `--where` and `--run`.
+    """
     _add_run_options(parser)
-    parser.add_argument("--from", dest="entry", metavar="ENTRY")
-    parser.add_argument("--replace", action="store_true")
+    parser.add_argument(
+        "--from",
+        dest="entry",
+        metavar="ENTRY",
+        help="Takes the copies in this entry of `trash`, in place of the newest.",
+    )
+    parser.add_argument(
+        "--replace",
+        action="store_true",
+        help="""
+        Also restores runs that the store has again, as after `redo=true`. The two copies change
+        places.
+        """,
+    )
 
 
 def run_restore(arguments: Namespace) -> None:
@@ -110,9 +146,18 @@ def run_restore(arguments: Namespace) -> None:
 
 
 def add_trash_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Lists the trash by entry. An entry is named by its time in UTC, and by whether its runs were
+    `removed`, `redone`, `replaced` or `damaged`. If the store's `runs` is a link to another file
+    system, the trash lies there too, in `runs/.trash`.
+    """
     add_outputs(parser)
     add_format(parser)
-    parser.add_argument("--empty", action="store_true")
+    parser.add_argument(
+        "--empty",
+        action="store_true",
+        help="Deletes all of the trash for good. Nothing else ever deletes a run.",
+    )
     _add_yes(parser)
 
 
@@ -139,7 +184,16 @@ def _trash_row(folder: RunFolder) -> Json:
 
 
 def add_merge_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source")
+    parser.description = """
+    Copies in the runs, sweeps, code and data of another store. When both stores have a run, yours
+    is kept, unless theirs is finished and yours is unfinished or damaged. Then yours goes to the
+    trash.
+
+    It leaves out a run that is damaged, queued or running, or holds a symbolic link, and a learner
+    whose parent speaks another language in your store. It names those, and exits with 1. Resuming a
+    merged run that has its own classes executes your colleague's code.
+    """
+    parser.add_argument("source", help="The other store, which is only read.")
     add_outputs(parser)
 
 
@@ -157,6 +211,10 @@ def run_merge(arguments: Namespace) -> None:
 
 
 def add_cancel_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Cancels this store's SLURM jobs, and no others. Their runs save and become `interrupted`, so
+    that the next launch resumes them.
+    """
     add_outputs(parser)
 
 

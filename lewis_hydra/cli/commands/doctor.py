@@ -29,8 +29,40 @@ _KEYS_USED = ("outputs", "device", "workers", "wandb.mode", "wandb.timeout_secon
 
 
 def add_doctor_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("words", nargs="*", metavar="OUTPUTS|KEY=VALUE")
-    parser.add_argument("--config-dir", metavar="FOLDER")
+    parser.description = """
+    Checks this machine, or a cluster's, before a long sweep. With `hydra/launcher=slurm`, it
+    submits one job with your launcher's keys, waits for it, and checks the node. Each failure says
+    what to do. It exits with 0 if nothing failed, and otherwise with 1.
+
+    - SLURM passes if the job is accepted, starts and runs to its end. It warns if the job cannot
+      requeue itself.
+    - The store passes if exactly one of eight attempts to claim a run at once succeeds, files can
+      be replaced, and their dates are within a minute of the clock.
+    - The device passes if torch can use the GPU that it is offered. That is the first, unless
+      `device=cuda:N`.
+    - An engine passes if, after three steps in fp32, its cost, entropy and changes of weights are
+      within 1% of the reference engine's on that device. Rounding can tip a sampled symbol, so it
+      has three seeds to do so. On a GPU, the step must also be captured as a CUDA graph.
+    - With `wandb.mode=online`, W&B passes if the server answers and takes the key.
+
+    It prints each engine's steps per second on one thread, for `recipe=fast` at (2, 10, 10, 6) and
+    `recipe=paper` at (2, 100, 100, 3). On a CPU, the latter has a batch of 512. When it passes, it
+    keeps these speeds in the store's `timings` folder. Jobs are then packed by them wherever the
+    partition, constraint, gres, nodelist and cluster are the same, and a launch on this machine
+    estimates its time by them.
+    """
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="OUTPUTS|KEY=VALUE",
+        help="""
+        The store, and keys as in a launch. It uses `hydra/launcher`, `hydra.launcher.*`, `outputs`,
+        `device`, `workers`, `wandb.mode` and `wandb.timeout_seconds`.
+        """,
+    )
+    parser.add_argument(
+        "--config-dir", metavar="FOLDER", help="A folder of your own configs, as in a launch."
+    )
 
 
 def run_doctor(arguments: Namespace) -> None:

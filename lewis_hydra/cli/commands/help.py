@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from hydra._internal.utils import get_args_parser
-
-from lewis_hydra.cli.commands import COMMANDS, add_arguments
+from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.config.parts import USER_CLASS_GROUPS, USER_CLASS_KEYS
 from lewis_hydra.errors import UserError
 from lewis_hydra.help import layout
@@ -47,7 +45,19 @@ _SECTION_OF = {"hydra.launcher": "slurm", "hydra.sweeper": "searches", "sweep.se
 
 
 def add_help_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.description = """
+    Explains a key, a group, an option, a command, a column or a metric, in the words of the
+    reference. `launch --help NAME` does the same.
+    """
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="""
+        What to explain, such as `channel.noise`, `channel`, `agent=lstm`, `compare` or `topsim`.
+        Without a name, it lists the topics.
+        """,
+    )
 
 
 def run_help(arguments: Namespace) -> None:
@@ -74,14 +84,6 @@ def launch_help(names: Sequence[str], config_dir: Path | None) -> str:
         _MORE,
     )
     return "\n\n".join(parts)
-
-
-def parser_of(command: str) -> ArgumentParser:
-    """Make a parser with the command's options. That of `launch` is Hydra's."""
-    if command == "launch":
-        return get_args_parser()
-    add_arguments(command, parser := ArgumentParser(add_help=False))
-    return parser
 
 
 def topics() -> list[str]:

@@ -44,20 +44,107 @@ _IF_MEASURED = ("mean_length", "agreement")
 
 
 def _add_reading_options(parser: ArgumentParser) -> None:
-    add_names(parser, "--attributes", "A,B")
-    add_names(parser, "--message", "COLUMN")
-    add_names(parser, "--features", "A,B")
-    parser.add_argument("--frequency", metavar="COLUMN")
-    add_names(parser, "--by", "A,B")
-    parser.add_argument("--where", action="append", default=[], metavar="COLUMN=A,B")
-    add_names(parser, "--one-hot", "SIZE,...")
-    parser.add_argument("--input-distance", choices=INPUT_DISTANCES, metavar="DISTANCE")
-    parser.add_argument("--separator", type=separator)
-    parser.add_argument("--end", metavar="SYMBOL")
-    parser.add_argument("--pad", metavar="SYMBOL")
-    parser.add_argument("--allow-empty", action="store_true")
-    parser.add_argument("--keep-case", action="store_true")
-    parser.add_argument("--sheet")
+    add_names(
+        parser,
+        "--attributes",
+        "A,B",
+        help="""
+        The columns of the attributes, by name or by position from 0. Otherwise they are all the
+        other columns, except an index. Name them if the file has a column of bookkeeping, such as
+        `speaker`. `none` reads a corpus, whose messages have no inputs. In an Interaction of EGG's,
+        name `labels` or a field such as `aux_input.colour` if the values are not in `sender_input`.
+        """,
+    )
+    add_names(
+        parser,
+        "--message",
+        "COLUMN",
+        help="""
+        The column of the messages, or one column for each position. Otherwise it is found by its
+        name, such as `message`, `utterance` or `m1`, `m2`.
+        """,
+    )
+    add_names(
+        parser,
+        "--features",
+        "A,B",
+        help="The columns of continuous features, alone or beside `--attributes`.",
+    )
+    parser.add_argument(
+        "--frequency",
+        metavar="COLUMN",
+        help="""
+        The column of each row's weight. Otherwise it is a column of numbers called `frequency`.
+        """,
+    )
+    add_names(
+        parser,
+        "--by",
+        "A,B",
+        help="""
+        The columns that tell several languages in one file apart. Each language is then taken by
+        itself, and columns that never vary within one are not taken for attributes. `none` pools
+        all the rows.
+        """,
+    )
+    parser.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="COLUMN=A,B",
+        help="Keeps the rows that have one of these values in that column.",
+    )
+    add_names(
+        parser,
+        "--one-hot",
+        "SIZE,...",
+        help="""
+        The sizes of the blocks of one-hot inputs. One size stands for all, and `none` makes each
+        bit an attribute.
+        """,
+    )
+    parser.add_argument(
+        "--input-distance",
+        choices=INPUT_DISTANCES,
+        metavar="DISTANCE",
+        help="""
+        How topsim compares inputs. `cosine` and `euclidean` read attributes as numbers, and
+        `hamming` reads them as categories. Otherwise it is `hamming` for attributes, and `cosine`
+        for features.
+        """,
+    )
+    parser.add_argument(
+        "--separator",
+        type=separator,
+        help="""
+        What stands between the symbols of a message. Give `space`, `comma`, `dot` or the text
+        itself. `chars` makes each character a symbol, and `none` makes the whole cell one.
+        """,
+    )
+    parser.add_argument(
+        "--end",
+        metavar="SYMBOL",
+        help="""
+        The symbol at which each message is cut off. `none` says that there is no such symbol.
+        """,
+    )
+    parser.add_argument(
+        "--pad", metavar="SYMBOL", help="A symbol that is dropped wherever it stands."
+    )
+    parser.add_argument(
+        "--allow-empty", action="store_true", help="Reads an empty cell as the empty message."
+    )
+    parser.add_argument(
+        "--keep-case",
+        action="store_true",
+        help="""
+        Keeps spellings apart that differ only in case. Otherwise `Red` and `red` are one value.
+        """,
+    )
+    parser.add_argument(
+        "--sheet",
+        help="The sheet of an xlsx file, or the key of the list of rows in a JSON object.",
+    )
 
 
 def _request_of(arguments: Namespace) -> Request:
@@ -89,14 +176,63 @@ def _describe_reading(file: str, rows: str, how: dict[str, Any]) -> str:
 
 
 def add_score_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.description = """
+    Measures the compositionality of language files, from this package or from anywhere else. It
+    prints the metrics, and how it read each file. Where a file could be read in two ways, it stops
+    and names the option that settles it. It cannot tell every column of bookkeeping from an
+    attribute, so read the list of attributes that it prints.
+
+    A run's own `language.csv` gives the run's scores, or in a population the first Sender's. Leave
+    that file in its folder, where it needs no options and the run's features are found.
+    """
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="The language files. docs/reference/files.md has their formats and limits.",
+    )
     _add_reading_options(parser)
-    add_names(parser, "--metrics", "NAME,...")
-    parser.add_argument("--message-distance", choices=MESSAGE_DISTANCES, metavar="DISTANCE")
-    parser.add_argument("--threshold", type=float, metavar="BITS")
-    parser.add_argument("--permutations", type=count, default=0, metavar="N")
-    parser.add_argument("--seed", type=count, default=0)
-    parser.add_argument("--format", choices=("table", "json", "csv"), default="table")
+    add_names(
+        parser,
+        "--metrics",
+        "NAME,...",
+        help="More metrics than the usual five: their names, `harris`, `length` or `all`.",
+    )
+    parser.add_argument(
+        "--message-distance",
+        choices=MESSAGE_DISTANCES,
+        metavar="DISTANCE",
+        help="""
+        How topsim compares messages. Otherwise it is `edit`. The result records both distances
+        under `distances`.
+        """,
+    )
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="BITS",
+        help="The rise in entropy at which Harris segmentation cuts. Otherwise it is 0.8 bits.",
+    )
+    parser.add_argument(
+        "--permutations",
+        type=count,
+        default=0,
+        metavar="N",
+        help="""
+        Compares each metric with chance, by dealing the messages to the inputs at random so many
+        times. It gives the mean, the standard deviation and a one-sided p-value. For this, the
+        topsims take at most 2,000 rows.
+        """,
+    )
+    parser.add_argument(
+        "--seed", type=count, default=0, help="The seed of the samples and the shuffles."
+    )
+    parser.add_argument(
+        "--format",
+        choices=("table", "json", "csv"),
+        default="table",
+        help="How the scores are written. With several files or `--by`, JSON is a list.",
+    )
 
 
 def run_score(arguments: Namespace) -> None:
@@ -172,11 +308,51 @@ def _notes(record: Record) -> dict[str, str]:
 
 
 def add_show_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source", metavar="RUN|FILE")
+    parser.description = """
+    Shows what the language of a run or a file looks like. It prints:
+
+    - some messages, and those that several inputs share;
+    - for a run, its held-out inputs with Receiver's guesses, the wrong ones first;
+    - with two attributes, a grid of messages, in which `[ ]` marks a held-out input and `*` a wrong
+      guess;
+    - a dictionary, which gives the symbol that goes best with each of up to 24 values, anywhere or
+      at one position;
+    - the mutual information of each position with each attribute;
+    - where a run measured it, Receiver's accuracy with positions shuffled. In a population, this is
+      of the first Sender and its first Receiver.
+
+    The dictionary goes by NPMI, which is log(p(s, v) / p(s) p(v)) / -log p(s, v). That is 1 if a
+    symbol and a value always come together, and 0 if they are independent.
+
+    `show` never executes a run's stored code. If a run of an earlier release has your own agents or
+    task, its guesses therefore come only from `load_run(id, trust_code=True).language()`. The
+    options from `--attributes` on say how a file is read, and a run takes none of them.
+    """
+    parser.add_argument(
+        "source",
+        metavar="RUN|FILE",
+        help="A run's id, the start of one, or its folder. Or a language file.",
+    )
     add_outputs(parser)
-    parser.add_argument("--samples", type=count, default=12, metavar="N")
-    parser.add_argument("--sender", type=count, default=1, metavar="N")
-    parser.add_argument("--figure", type=Path, metavar="FILE")
+    parser.add_argument(
+        "--samples", type=count, default=12, metavar="N", help="How many messages are listed."
+    )
+    parser.add_argument(
+        "--sender",
+        type=count,
+        default=1,
+        metavar="N",
+        help="Which Sender of a population is shown.",
+    )
+    parser.add_argument(
+        "--figure",
+        type=Path,
+        metavar="FILE",
+        help="""
+        Draws the dictionary and the mutual information into this file, as png, pdf or svg. Both
+        need attributes.
+        """,
+    )
     _add_reading_options(parser)
 
 
@@ -262,11 +438,33 @@ def _show(seen: Inspection, title: str, arguments: Namespace) -> None:
 
 
 def add_rescore_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Applies more metrics to finished runs, without training them again. Each becomes a column of
+    `results`, for `compare` and W&B too.
+    """
     add_outputs(parser)
     add_selection(parser)
-    add_names(parser, "--metrics", "NAME,...")
-    parser.add_argument("--metric", action="append", default=[], metavar="NAME=MODULE.FUNCTION")
-    parser.add_argument("--config-dir", metavar="FOLDER")
+    add_names(
+        parser,
+        "--metrics",
+        "NAME,...",
+        help="Which of our metrics to add: their names, `harris`, `length` or `all`.",
+    )
+    parser.add_argument(
+        "--metric",
+        action="append",
+        default=[],
+        metavar="NAME=MODULE.FUNCTION",
+        help="""
+        A function of your own, as for `metrics.extra`. It becomes the column `metric_NAME`. Give it
+        once for each.
+        """,
+    )
+    parser.add_argument(
+        "--config-dir",
+        metavar="FOLDER",
+        help="The folder of your module, if that is not the current one.",
+    )
 
 
 def run_rescore(arguments: Namespace) -> None:

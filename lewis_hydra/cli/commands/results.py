@@ -25,7 +25,6 @@ from lewis_hydra.analysis.settings import (
 )
 from lewis_hydra.cli.options import (
     add_format,
-    add_layout,
     add_names,
     add_outputs,
     add_selection,
@@ -40,10 +39,27 @@ from lewis_hydra.tables import FORMATS, by_value, printable, with_constants_once
 
 
 def add_results_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Prints a row for each run, in the order of the keys' values. CSV and JSON have every column. The
+    other formats start with the keys that vary, show the main results, and give the keys that all
+    rows share in a line below. A table that is wider than the terminal goes on in a second block.
+    docs/reference/columns.md explains the columns.
+    """
     add_outputs(parser)
     add_selection(parser)
-    add_layout(parser)
-    parser.add_argument("--summary", action="store_true")
+    add_format(parser)
+    add_names(
+        parser,
+        "--sort",
+        "COLUMN[:desc],...",
+        help="Orders the rows by these columns. `:desc` puts the highest first.",
+    )
+    add_names(parser, "--columns", "COLUMN,...", help="Shows only these columns, in this order.")
+    parser.add_argument(
+        "--summary",
+        action="store_true",
+        help="Prints a row for each setting, with means over its seeds.",
+    )
 
 
 def run_results(arguments: Namespace) -> None:
@@ -104,18 +120,126 @@ def _columns_of_summary(summary: list[Json], keys: list[str]) -> list[str]:
 
 
 def add_compare_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Sets conditions side by side. It prints each condition's means and steps, and then the tests. A
+    condition has one sample for each seed. A difference of means is tested only if each side has
+    two seeds or more, and a trend only along a key that has three numbers or more.
+    docs/reference/statistics.md gives the methods.
+
+    Conditions may differ in more than you named. Below the tables, it therefore lists the other
+    keys that change along with them (`confounded`), the values that follow from their keys, such as
+    the batch size (`derived`), and the runs that it left out. Set a derived value by its own key to
+    hold it still.
+    """
     add_outputs(parser)
-    add_names(parser, "--by", "KEY[,KEY]")
-    add_names(parser, "--metric", "NAME,...")
+    add_names(
+        parser,
+        "--by",
+        "KEY[,KEY]",
+        help="""
+        The one or two keys whose values make the conditions, of which there may be 500. Otherwise
+        they are the keys that vary. Up to 12 settings go by `setting` instead if more than two keys
+        vary, or if classes and their keywords do.
+
+        With two keys, the tests start with each key's main effect and with their interaction. These
+        need two seeds or more for every combination of values. Without that, the pairs are printed.
+
+        For an ablation, use `--by setting`. The setting that differs least from the others is taken
+        as the `control`. Each of the others is named by its change, such as `senders=4`, and is
+        tested against it. CSV and JSON leave out of that name any key that only changes along with
+        another.
+
+        `--by METRIC` sets that metric against those of `--metric`, and a key after it gives the
+        colours. The first test, `spearman_within`, averages Spearman's ρ over the settings that
+        have three seeds or more. The second is ρ over all runs, which can have the other sign,
+        since the settings change both metrics. It has a p-value only if each setting has one run.
+        """,
+    )
+    add_names(
+        parser,
+        "--metric",
+        "NAME,...",
+        help="""
+        What is compared: any columns of numbers, or `converged`. Otherwise it is the accuracy on
+        each validation or test set, topsim, posdis, bosdis, `mean_length`, `agreement`,
+        `learning_speed` and your own metrics, where the runs have them. Holm's correction covers
+        them all, so name only those that you mean to test.
+        """,
+    )
     add_selection(parser)
-    parser.add_argument("--converged", action="store_true")
-    parser.add_argument("--baseline", metavar="VALUE")
-    parser.add_argument("--pairs", action="store_true")
-    parser.add_argument("--pool", action="store_true")
-    add_format(parser)
-    parser.add_argument("--to", metavar="FOLDER")
-    parser.add_argument("--label", action="append", default=[], metavar="NAME=TEXT")
-    parser.add_argument("--size", type=names, metavar="W,H")
+    parser.add_argument(
+        "--converged",
+        action="store_true",
+        help="""
+        Counts converged runs only. Otherwise every finished run counts, since dropping the runs
+        that a condition hurts would flatter it.
+        """,
+    )
+    parser.add_argument(
+        "--baseline",
+        metavar="VALUE",
+        help="Tests each other value of the first key against this one, in place of every pair.",
+    )
+    parser.add_argument(
+        "--pairs",
+        action="store_true",
+        help="With two keys, prints the tests of pairs as well as the main effects.",
+    )
+    parser.add_argument(
+        "--pool",
+        action="store_true",
+        help="""
+        Tests conditions even if they hold the values of a further key in different proportions, or
+        two versions of your code. Otherwise the command stops, since the mix could pass for an
+        effect. Runs from before and after a correction to the training are never pooled.
+        """,
+    )
+    add_format(
+        parser,
+        help="""
+        How the tables are written. `csv` prints `groups.csv`, and `json` prints `compare.json`.
+        """,
+    )
+    parser.add_argument(
+        "--to",
+        metavar="FOLDER",
+        help="""
+        Writes the figures and tables into this folder, and deletes the figures of an earlier
+        comparison there. Each figure is a PDF, a PNG and an SVG file, and text stays editable in
+        the first and the last. In all of them, a colour stands for the same value of the last key.
+
+        - `METRIC.pdf` shows every seed, hollow if it did not converge, and each condition's mean
+          and interval. The first key is on the x axis, to scale unless that would crowd its values.
+          With `--by METRIC`, it is a scatter with a line through each setting.
+        - `METRIC-curves.pdf` and `curves.csv` have the means over training, for a metric that is
+          logged then. A run that has stopped keeps its last value, and a dotted line marks where a
+          stage begins. With two keys, there is a panel for each value of the first, up to 16.
+        - `panels.pdf` and `panels-curves.pdf` have all the metrics in one figure. Accuracies on
+          unseen inputs share a scale, and so do agreements by distance.
+        - `groups.csv` and `groups.tex` have the means.
+        - `tests.csv` and `tests.tex` have all the tests, pairs included.
+        - `compare.json` has `by`, `control`, `groups`, `tests`, `pooled`, `confounded`, `derived`
+          and `warnings`.
+        """,
+    )
+    parser.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        metavar="NAME=TEXT",
+        help="""
+        The figures' words for a key, a metric, a key's value or `step`. Give it once for each.
+        """,
+    )
+    parser.add_argument(
+        "--size",
+        type=names,
+        metavar="W,H",
+        help="""
+        The width and the height of each figure, in inches. Otherwise one panel is a column wide
+        (3.3), and several are a page wide (6.8).
+        """,
+    )
 
 
 def run_compare(arguments: Namespace) -> None:
@@ -145,10 +269,53 @@ def run_compare(arguments: Namespace) -> None:
 
 
 def add_report_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Writes one HTML page that works offline. Beside it are each figure as PDF and PNG, and each
+    table as CSV and LaTeX.
+
+    It opens with your conditions: what `compare` gives for the keys that vary, and how each metric
+    of compositionality goes with test accuracy. If more than two keys vary in the store, each of
+    the four latest sweeps gets its own part. If more than two vary there too, it is shown by
+    setting, and beyond 12 settings each of the first four keys is shown averaged over the others.
+    Runs that have not finished are counted at the top.
+
+    The paper's grid, learning curves and ten findings follow, but only where your runs can test
+    them. They take runs of the paper's game, without changes that it did not study, such as noise,
+    resets or your own classes. Runs are pooled only if they differ in nothing but the seed,
+    `i_att`, `i_val`, `c_voc`, `c_len` and what the finding itself varies. Other runs get a figure
+    of their own. A section shows the four largest such groups, and `--where` chooses others.
+
+    - The grid, the curves and findings 1, 2, 5, 8 and 9 need several input spaces, as from
+      `experiment=table3`.
+    - Finding 3 needs learners of three languages, as from `experiment=transmission`.
+    - Finding 4 needs 2,500 inputs or more, with |C| at and above |I|, as from
+      `experiment=threshold`.
+    - Finding 6 needs several kinds of agent, as from `experiment=capacity`.
+    - Finding 7 needs samples of several spaces, as from `experiment=density`.
+    - Finding 10 needs two converged runs at (2, 100, 100, 3).
+    """
     add_outputs(parser)
     add_selection(parser)
-    parser.add_argument("--csv", nargs="+", metavar="FILE")
-    parser.add_argument("--to", metavar="FOLDER")
+    parser.add_argument(
+        "--csv",
+        nargs="+",
+        metavar="FILE",
+        help="""
+        Reads files of `results --format csv`, of up to 100 MB, in place of a store. There are then
+        no curves, sweeps or tables by position. Only `i_att`, `i_val`, `c_voc` and `c_len` are
+        required. A run that is in several files counts once. A key that a file is too old to have
+        takes the value at which it changes nothing, so old runs pool with new ones.
+
+        A file may have been through a spreadsheet: semicolons with decimal commas, tabs, a title,
+        empty rows and headers in another case are all read. A cell that cannot be what its column
+        says stops the report, which names the line.
+        """,
+    )
+    parser.add_argument(
+        "--to",
+        metavar="FOLDER",
+        help="The folder for `index.html` and its files. Otherwise it is `report` in the store.",
+    )
 
 
 def run_report(arguments: Namespace) -> None:

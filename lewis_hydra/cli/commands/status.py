@@ -30,10 +30,26 @@ _DIFF_COLUMNS = ("part", "key", "first", "second")
 
 
 def add_status_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Shows how far the runs are. It counts the runs of each setting by their `status`. For each
+    running run, it gives the step, which is up to five seconds old, the latest training accuracy,
+    the host, the process and the SLURM job. It names any job that is held or can never start. For
+    each failure, it gives the reason, the traceback and the job's log.
+    """
     add_outputs(parser)
     add_selection(parser)
     pause = partial(seconds, hint=" (put OUTPUTS before --watch)")
-    parser.add_argument("--watch", nargs="?", const=5.0, type=pause, metavar="SECONDS")
+    parser.add_argument(
+        "--watch",
+        nargs="?",
+        const=5.0,
+        type=pause,
+        metavar="SECONDS",
+        help="""
+        Keeps refreshing, every five seconds unless you give a number. It calls `squeue` once in 30
+        seconds, and again when there is a new job.
+        """,
+    )
 
 
 def run_status(arguments: Namespace) -> None:
@@ -93,6 +109,11 @@ def _progress(claim: Claim, live_owners: LiveOwners) -> Json:
 
 
 def add_sweeps_arguments(parser: ArgumentParser) -> None:
+    parser.description = """
+    Lists the sweeps, with their runs by state. Each has its name, its date, its command, and the
+    commit of this package if that is a checkout. A sweep of several launches shows each command,
+    the latest first. In CSV and JSON, the others are under `earlier`.
+    """
     add_outputs(parser)
     add_format(parser)
 
@@ -132,7 +153,16 @@ def _sweeps_for_people(rows: list[Json]) -> list[Json]:
 
 
 def add_diff_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("runs", nargs=2, metavar="RUN")
+    parser.description = """
+    Shows how two runs differ. It lists the keys, results and provenance that are not the same, and
+    counts the inputs that have the same message.
+    """
+    parser.add_argument(
+        "runs",
+        nargs=2,
+        metavar="RUN",
+        help="The two runs. Each is an id, the start of one, or a folder's name.",
+    )
     add_outputs(parser)
     add_format(parser)
 

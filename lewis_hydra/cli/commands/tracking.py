@@ -28,9 +28,33 @@ def _exit_at_once_on_error() -> Iterator[None]:
         os._exit(2)  # W&B's exit hooks would keep trying a dead server
 
 
+def _add_destination(parser: ArgumentParser) -> None:
+    add_outputs(parser)
+    parser.add_argument(
+        "--project", help="The W&B project. Otherwise it is the runs' `wandb.project`."
+    )
+    parser.add_argument(
+        "--entity", help="The W&B user or team. Otherwise it is the runs' `wandb.entity`."
+    )
+
+
 def add_sync_arguments(parser: ArgumentParser) -> None:
-    add_dashboard_arguments(parser)
-    parser.add_argument("--timeout", type=seconds, default=SYNC_TIMEOUT_SECONDS, metavar="SECONDS")
+    parser.description = """
+    Uploads to W&B whatever it lacks, from the store. This suits nodes without internet. It never
+    sends a step twice, and sends a run's summary again when `rescore` has changed it.
+
+    It goes on past a run that W&B refuses or whose files are damaged, and then exits with 2. It
+    stops early only if the server no longer answers. If you delete a run in W&B, delete
+    `wandb.json` in its folder too, since W&B does not let an id be used again.
+    """
+    _add_destination(parser)
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=SYNC_TIMEOUT_SECONDS,
+        metavar="SECONDS",
+        help="The longest wait to start one run, and to finish it.",
+    )
 
 
 def run_sync(arguments: Namespace) -> None:
@@ -49,9 +73,12 @@ def run_sync(arguments: Namespace) -> None:
 
 
 def add_dashboard_arguments(parser: ArgumentParser) -> None:
-    add_outputs(parser)
-    parser.add_argument("--project")
-    parser.add_argument("--entity")
+    parser.description = """
+    Creates a W&B workspace, and prints its address. It has learning curves by setting, the accuracy
+    on every split, test accuracy against the number of inputs, and each metric against test
+    accuracy. It needs the `dashboard` extra.
+    """
+    _add_destination(parser)
 
 
 def run_dashboard(arguments: Namespace) -> None:
