@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from lewis_hydra.launching.cost import Timing
-
 OK, WARNING, FAILED = "ok", "warning", "FAILED"
 
 
@@ -13,4 +11,3 @@ class Check(NamedTuple):
     verdict: str
     subject: str
     text: str  # unless all is well, it says what to do
-    timing: Timing | None = None

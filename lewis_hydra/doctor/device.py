@@ -15,7 +15,6 @@ from lewis_hydra.engines.hardware import choose_hardware, computing, gpu_trouble
 from lewis_hydra.engines.static import StaticStep
 from lewis_hydra.engines.table import able_engines
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import TimedStep, Timing, step_flops, step_seconds
 from lewis_hydra.runner.assembly import build_trainer
 from lewis_hydra.store import Store
 
@@ -41,7 +40,6 @@ def check_device(store: Store, configs: list[Config], expects_gpu: bool) -> Iter
 
     if not gpu:
         configs = [_with_training(c, batch_size=min(c.batch_size, CPU_BATCH)) for c in configs]
-    samples: list[TimedStep] = []
     for engine in reversed(able_engines(configs[0], hardware.device.type)):
         try:
             agreement = "" if engine == REFERENCE else _agreement(store, configs[0], engine)
@@ -51,13 +49,11 @@ def check_device(store: Store, configs: list[Config], expects_gpu: bool) -> Iter
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             yield Check(FAILED, engine, f"{cause}. {way_out}, and report this if it persists")
             continue
-        samples += timed
         speeds = (
-            f"{1 / step.seconds:,.1f} steps/s with recipe={c.recipe}, batch {c.batch_size}"
-            for c, step in zip(configs, timed, strict=True)
+            f"{1 / seconds:,.1f} steps/s with recipe={c.recipe}, batch {c.batch_size}"
+            for c, seconds in zip(configs, timed, strict=True)
         )
-        timing = Timing(hardware.name, gpu, list(samples))
-        yield Check(OK, engine, agreement + "; ".join(speeds), timing)
+        yield Check(OK, engine, agreement + "; ".join(speeds))
 
 
 def _agreement(store: Store, config: Config, engine: str) -> str:
@@ -90,7 +86,8 @@ def _first_steps(store: Store, config: Config) -> list[Tensor]:
     return [torch.tensor(row["cost"]), torch.tensor(row["entropy"]), *changes]
 
 
-def _time(store: Store, config: Config, gpu: bool) -> TimedStep:
+def _time(store: Store, config: Config, gpu: bool) -> float:
+    """Return the seconds that a step takes."""
     config = _with_training(config, eval_every=10**9, max_steps=10**9, max_epochs=None)
     hardware = choose_hardware(config)
     trainer = build_trainer(config, hardware, store)
@@ -111,7 +108,7 @@ def _time(store: Store, config: Config, gpu: bool) -> TimedStep:
         raise UserError(trainer.learn.failure)
     if not all(parameter.isfinite().all() for parameter in trainer.agents.parameters()):
         raise UserError(f"the weights turned NaN with precision={hardware.precision}")
-    return TimedStep(hardware.path, step_flops(config), step_seconds(config, gpu), seconds)
+    return seconds
 
 
 def _with_training(config: Config, **training: Any) -> Config:

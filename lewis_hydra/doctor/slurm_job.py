@@ -11,7 +11,6 @@ from pathlib import Path
 from lewis_hydra.doctor import FAILED, OK, WARNING, Check
 from lewis_hydra.doctor.checks import Doctor, check_files
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import Timing
 from lewis_hydra.launching.slurm import sbatch
 from lewis_hydra.store import slurm
 from lewis_hydra.store.files import read_bytes, read_json, write_json
@@ -43,11 +42,7 @@ class CheckJob:
     def read(self) -> tuple[list[Check], bool]:
         os.listdir(self.report.parent)  # makes NFS look again
         record = read_json(self.report) or {"checks": [], "complete": False}
-        checks = [
-            Check(verdict, subject, text, timing and Timing.of(*timing))
-            for verdict, subject, text, timing in record["checks"]
-        ]
-        return checks, record["complete"]
+        return [Check(*check) for check in record["checks"]], record["complete"]
 
 
 class _WarningsAsChecks(logging.Handler):

@@ -6,19 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from importlib import metadata
 
-from lewis_hydra.config import Config
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import (
-    expected_seconds,
-    place_of,
-    read_timing,
-    seconds_of,
-    wall_seconds,
-)
+from lewis_hydra.launching.cost import expected_seconds, seconds_of, wall_seconds
 from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.plan import Plan, enqueue
 from lewis_hydra.launching.pool import Pool, catching_stop_signals
-from lewis_hydra.launching.printing import duration, showing_progress
+from lewis_hydra.launching.printing import duration
+from lewis_hydra.launching.progress import showing_progress
 from lewis_hydra.launching.slots import (
     available_cores,
     may_use_gpu,
@@ -35,8 +29,7 @@ from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
 
-_SLOW_SECONDS = 300  # from which the plan points to a quicker recipe
-_CORES_PER_GPU = 8  # on a cluster, a GPU is taken to be as hard to get as this many cores
+_SLOW_SECONDS = 120  # from which the plan points to a quicker recipe
 _POLL_SECONDS = 3
 
 
@@ -54,18 +47,19 @@ class Backend(ABC):
     waits = False  # whether the launch waits for all its runs, even those that another one trains
 
     def __init__(self, composer: Composer) -> None:
-        self.keys, self.workers = composer.launch_keys, composer.launch_keys["workers"]
+        self.keys = composer.launch_keys
+        self.workers = self.keys["workers"]
 
     @abstractmethod
-    def cpu_is_quicker(self, configs: list[Config], store: Store) -> bool:
-        """Say whether cores would finish sooner than GPUs. False if the user asked for GPUs."""
+    def offers_a_choice_of_device(self) -> bool:
+        """Return whether there are GPUs, which the user has not asked for."""
 
     @abstractmethod
     def uses_gpus(self, plan: Plan) -> bool: ...
 
     @abstractmethod
     def describe(self, plan: Plan) -> Iterator[str]:
-        """Give the plan's lines on where it will train, or refuse before anything is written."""
+        """Yield the plan's lines on where it will train, or refuse before anything is written."""
 
     @abstractmethod
     def train(self, plan: Plan) -> None: ...
@@ -105,30 +99,24 @@ def same_command(redo: bool) -> str:
 class LocalBackend(Backend):
     """Trains in a pool of worker processes on this machine."""
 
-    def cpu_is_quicker(self, configs: list[Config], store: Store) -> bool:
-        if not (gpus := len(visible_gpus())):
-            return False
-        cores = min(available_cores(), self.workers or len(configs))
-        on_cpu, on_gpu = (seconds_of(configs, store, place_of(None), gpu=g) for g in (False, True))
-        return wall_seconds(on_cpu, cores) < wall_seconds(on_gpu, gpus)
+    def offers_a_choice_of_device(self) -> bool:
+        return bool(visible_gpus())
 
     def uses_gpus(self, plan: Plan) -> bool:
         return bool(slots_for(1, [run.config for run in plan.to_run])[0].gpu)
 
     def describe(self, plan: Plan) -> Iterator[str]:
-        configs, place = [run.config for run in plan.to_run], place_of(None)
+        configs = [run.config for run in plan.to_run]
         slots = slots_for(self.workers, configs)
-        gpus = len({slot.gpu for slot in slots if slot.gpu})
-        cores = min(available_cores(), len(slots) * most_threads(configs))
-        costs = seconds_of(configs, plan.store, place, gpu=bool(gpus))
-        seconds = wall_seconds(costs, gpus or min(cores, len(slots)))
-        hardware = plural(gpus, "GPU") if gpus else plural(cores, "CPU core")
-        known = not gpus or read_timing(plan.store, place, gpu=True)
-        estimate = f": very roughly {duration(seconds)}" if known else ""
-        yield f"{plural(len(slots), 'worker')} on {hardware}{estimate}"
-        if gpus:
+        workers = plural(len(slots), "worker")
+        if gpus := {slot.gpu for slot in slots if slot.gpu}:
+            yield f"{workers} on {plural(len(gpus), 'GPU')}"
             self._check_torch_has_cuda()
-        elif seconds > _SLOW_SECONDS and any(config.recipe == "paper" for config in configs):
+            return
+        cores = min(available_cores(), len(slots) * most_threads(configs))
+        seconds = wall_seconds(seconds_of(plan.to_run), min(cores, len(slots)))
+        yield f"{workers} on {plural(cores, 'CPU core')}: very roughly {duration(seconds)}"
+        if seconds > _SLOW_SECONDS and any(config.recipe == "paper" for config in configs):
             yield (
                 "recipe=paper is slow on CPUs. recipe=faithful plays the same game far sooner, "
                 "and hydra/launcher=slurm sends the runs to a cluster's GPUs."
@@ -180,12 +168,11 @@ class SlurmBackend(Backend):
 
     def __init__(self, composer: Composer, slurm: sbatch.SlurmKeys) -> None:
         super().__init__(composer)
-        self.slurm, self.waits = slurm, slurm["wait"]
+        self.slurm = slurm
+        self.waits = slurm["wait"]
 
-    def cpu_is_quicker(self, configs: list[Config], store: Store) -> bool:
-        place = place_of(self.slurm)
-        on_cpu, on_gpu = (sum(seconds_of(configs, store, place, gpu=g)) for g in (False, True))
-        return sbatch.leaves_gpus_open(self.slurm) and on_cpu < _CORES_PER_GPU * on_gpu
+    def offers_a_choice_of_device(self) -> bool:
+        return sbatch.leaves_gpus_open(self.slurm)
 
     def describe(self, plan: Plan) -> Iterator[str]:
         from lewis_hydra.launching.slurm.submit import make_packs
@@ -217,10 +204,12 @@ class SlurmBackend(Backend):
 
 def wait_for(plan: Plan) -> None:
     """Wait until none of a plan's runs is queued or running, whichever launch trains them."""
-    live, said = [run.folder for run in plan.runs], set()
+    live = [run.folder for run in plan.runs]
+    said = set()
     while True:
         live_owners = LiveOwners(plan.store, patient=True)
-        if not (live := [folder for folder in live if run_state(folder, live_owners) in LIVE]):
+        live = [folder for folder in live if run_state(folder, live_owners) in LIVE]
+        if not live:
             return
         for line in (f"waiting for {plural(len(live), 'run')}", *live_owners.obstacles()):
             if line not in said:

@@ -13,6 +13,7 @@ from lewis_hydra.analysis.rows import config_row, describe_failures, result_rows
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.backends import Backend, choose_backend, same_command, wait_for
 from lewis_hydra.launching.checks import check_plan, check_user_code, temporary_store
+from lewis_hydra.launching.cost import is_small
 from lewis_hydra.launching.existing_sweep import describe_additions, extend
 from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Composer
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 _UNFINISHED = {"failed", "interrupted"}
 
 
-class Outcome(NamedTuple):
+class LaunchResult(NamedTuple):
     """How a launch ended. It accounts for every planned run, whatever became of its folder."""
 
     store: Store
@@ -48,7 +49,7 @@ class Outcome(NamedTuple):
 
 def launch(
     command: Command, make_backend: Callable[[Composer], Backend] = choose_backend
-) -> Outcome:
+) -> LaunchResult:
     """Carry out a command. Hydra's errors come out as a `UserError`."""
     with plain_errors():
         composer = Composer(command)
@@ -70,7 +71,7 @@ class Launch:
         self.runs: dict[str, PlannedRun] = {}  # of all its plans, by id
         self.name = ""
 
-    def run(self) -> Outcome:
+    def run(self) -> LaunchResult:
         if self.composer.searches:
             return self._search()
         later = self._requested_runs()
@@ -133,13 +134,13 @@ class Launch:
             self.backend.say(line)
 
     def _on_the_quicker_device(self, plan: Plan) -> Plan:
-        """Turn device=auto into device=cpu, if the cores would finish sooner than the GPUs.
+        """Turn device=auto into device=cpu if all the runs are small.
 
         Finished runs count too, so that a launch which resumes a few makes the same choice.
         """
         configs = [run.config for run in plan.runs if not run.reason and may_use_gpu(run.config)]
-        left_open = configs and all(config.device == "auto" for config in configs)
-        if not (left_open and self.backend.cpu_is_quicker(configs, self.store)):
+        all_small = all(config.device == "auto" and is_small(config) for config in configs)
+        if not (configs and all_small and self.backend.offers_a_choice_of_device()):
             return plan
         self.backend.say("runs this small are quicker on CPU cores (device=cuda takes a GPU)")
         return plan.on_the_cpu()
@@ -156,14 +157,14 @@ class Launch:
         digest = sha256(ascii(content).encode()).hexdigest()[:6]
         return self.keys["name"] or self.keys["extend"] or f"{experiment or topic}-{digest}"
 
-    def _outcome(self) -> Outcome:
+    def _outcome(self) -> LaunchResult:
         runs = list(self.runs.values())
         if self.keys["dry_run"]:
-            return Outcome(self.store, self.name, runs, None, [])
+            return LaunchResult(self.store, self.name, runs, None, [])
         rows = _rows(self.store, runs)
         succeeded = not any(row["status"] in _UNFINISHED for row in rows)
         lines = list(self._closing_lines(runs, rows))
-        return Outcome(self.store, self.name, runs, rows, lines, succeeded)
+        return LaunchResult(self.store, self.name, runs, rows, lines, succeeded)
 
     def _closing_lines(self, runs: list[PlannedRun], rows: list[Json]) -> Iterator[str]:
         states = Counter(row["status"] for row in rows)
@@ -180,7 +181,7 @@ class Launch:
         elif len(runs) > 1:
             yield f"`lewis-hydra results {selection}` lists them."
 
-    def _search(self) -> Outcome:
+    def _search(self) -> LaunchResult:
         from lewis_hydra.launching.search import Search
 
         def train_batch(requested: list[RequestedRun]) -> list[Json] | None:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from lewis_hydra.config import (
     Config,
@@ -31,6 +32,8 @@ from lewis_hydra.store.code import source_version
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.store.repair import examine, repair
 from lewis_hydra.user_code.pins import Pins
+
+T = TypeVar("T")
 
 TO_RUN = ("new", "redo", "interrupted", "failed")
 
@@ -191,6 +194,15 @@ class Planner:
             else:
                 runs[plain_id_of(seed)] = replace(plain, seed=seed)
         return runs
+
+
+def once_per_setting(function: Callable[[Config], T], runs: Iterable[PlannedRun]) -> list[T]:
+    """Apply a function to each run's config, but once for neighbours that differ only in seed."""
+    results = []
+    for _, group in groupby(runs, key=lambda run: vars(run.config) | {"seed": None}):
+        seeds = list(group)
+        results += [function(seeds[0].config)] * len(seeds)
+    return results
 
 
 def distinct(values: Iterable[Any]) -> list[Any]:

@@ -21,7 +21,7 @@ from typing import NamedTuple, NoReturn, cast
 
 import psutil
 
-from lewis_hydra.launching.slots import Slot
+from lewis_hydra.launching.slots import WorkerSlot
 from lewis_hydra.store import RunFolder
 from lewis_hydra.store.claims import latest_claim, reserve, take
 from lewis_hydra.store.owners import LiveOwners, Owner
@@ -64,7 +64,7 @@ Observer = Callable[[RunFolder, Stepped | Ended], None]
 class Pool:
     """Hands runs to workers, one for each slot, and replaces any worker that dies."""
 
-    def __init__(self, owner: Owner, slots: list[Slot], observer: Observer) -> None:
+    def __init__(self, owner: Owner, slots: list[WorkerSlot], observer: Observer) -> None:
         self.owner, self.free, self.observer = owner, list(slots), observer
         self.workers: list[_Worker] = []
         self.warnings: set[str] = set()
@@ -194,7 +194,7 @@ class Pool:
 class _Worker:
     """The pool's handle on a worker process, which runs `serve`."""
 
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, slot: WorkerSlot) -> None:
         self.pipe, theirs = Pipe()
         call = f"serve({theirs.fileno()}, {os.getpid()}, {STOP_SECONDS})"
         with theirs, _holding_stop_signals():
@@ -225,7 +225,7 @@ class _Worker:
                 self.process.wait(2)
 
 
-def _start_python(statement: str, slot: Slot, descriptor: int) -> "subprocess.Popen[bytes]":
+def _start_python(statement: str, slot: WorkerSlot, descriptor: int) -> "subprocess.Popen[bytes]":
     """Run a statement in a new interpreter that has our import path.
 
     CUDA does not survive a fork, and multiprocessing's spawn would run the user's script again.

@@ -10,7 +10,7 @@ import psutil
 from lewis_hydra.config import Config
 
 
-class Slot(NamedTuple):
+class WorkerSlot(NamedTuple):
     """Room for one worker, with the GPU that it may use."""
 
     gpu: str | None  # an entry of CUDA_VISIBLE_DEVICES, or the cuda:N that the user chose
@@ -28,7 +28,7 @@ def may_use_gpu(config: Config) -> bool:
     return config.device != "cpu" and config.training.path != "shared"
 
 
-def slots_for(workers: int | None, configs: Sequence[Config]) -> list[Slot]:
+def slots_for(workers: int | None, configs: Sequence[Config]) -> list[WorkerSlot]:
     """Make a slot for each worker, dealing out the GPUs in turn.
 
     By default there is one worker for each GPU, or else as many as the cores have room for.
@@ -38,7 +38,7 @@ def slots_for(workers: int | None, configs: Sequence[Config]) -> list[Slot]:
     if devices and not gpus:
         gpus = visible_gpus()
     count = max(1, min(len(configs), workers or len(gpus) or cores // most_threads(configs)))
-    return [Slot(gpus[i % len(gpus)] if gpus else None) for i in range(count)]
+    return [WorkerSlot(gpus[i % len(gpus)] if gpus else None) for i in range(count)]
 
 
 def most_threads(configs: Sequence[Config]) -> int:

@@ -6,8 +6,6 @@ import os
 import torch
 
 from lewis_hydra.engines.table import load_engine
-from lewis_hydra.launching.cost import place_of, read_timing
-from lewis_hydra.store import Store
 from tests.support.doctor import doctor
 
 
@@ -15,12 +13,10 @@ def failures(said):
     return [line for line in said.splitlines() if line.startswith("FAILED")]
 
 
-def test_it_passes_here_and_keeps_its_timings(outputs, capsys):
+def test_it_passes_here_and_times_each_engine(outputs, capsys):
     said = doctor(capsys, f"outputs={outputs}", "device=cpu", "seed=3")
-    assert said.count("steps/s") == 4 and "of the reference" in said and "\npassed. " in said
+    assert said.count("steps/s") == 4 and "of the reference" in said and "\npassed" in said
     assert "does not check seed=3" in said
-    timing = read_timing(Store.at(outputs), place_of(None), gpu=False)
-    assert [sample.engine for sample in timing.samples] == ["reference"] * 2 + ["shared"] * 2
 
 
 def test_an_engine_with_a_wrong_gradient_fails(outputs, capsys, monkeypatch):
@@ -35,7 +31,6 @@ def test_an_engine_with_a_wrong_gradient_fails(outputs, capsys, monkeypatch):
     monkeypatch.setattr(engine, "_play", slightly_wrong)
     (failure,) = failures(doctor(capsys, outputs, "device=cpu", code=1))
     assert "off the reference" in failure and "training.path=reference" in failure
-    assert not (outputs / "timings").exists()
 
 
 def test_each_failure_says_what_to_do(outputs, capsys, monkeypatch):

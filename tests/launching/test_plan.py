@@ -202,7 +202,7 @@ def test_the_plan_names_the_engine_and_what_keeps_the_fast_one_away():
     assert "\nengine: reference\n" in said("training.path=reference device=cpu dry_run=true")
     printed = said("-m recipe=robust agent=gru,rnn seed=0,1 device=cpu dry_run=true")
     assert "engine for 2 runs: shared\n" in printed
-    slower = r"2 runs: reference, since shared cannot play agent.cell=rnn: .* roughly \d+ times"
+    slower = r"2 runs: reference, since shared cannot play agent.cell=rnn\n"
     assert re.search(slower, printed)
 
 

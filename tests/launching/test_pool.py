@@ -19,7 +19,7 @@ from lewis_hydra.analysis.rows import result_rows
 from lewis_hydra.engines.hardware import choose_hardware, has_kernels
 from lewis_hydra.launching.hydra.composition import compose
 from lewis_hydra.launching.pool import Ended, Pool, catching_stop_signals
-from lewis_hydra.launching.slots import Slot, available_cores, slots_for
+from lewis_hydra.launching.slots import WorkerSlot, available_cores, slots_for
 from lewis_hydra.store.claims import latest_claim, run_state, take
 from lewis_hydra.store.owners import LiveOwners
 from tests.support.commands import claims, wait_until
@@ -91,7 +91,7 @@ def test_one_runs_trouble_is_its_own_even_off_the_main_thread(outputs):
 
     def work():
         with catching_stop_signals() as signals:
-            states.update(Pool(owner, [Slot(None)], lambda *_: None).run(folders, signals))
+            states.update(Pool(owner, [WorkerSlot(None)], lambda *_: None).run(folders, signals))
 
     thread = threading.Thread(target=work)
     thread.start()
@@ -111,7 +111,7 @@ def test_a_hung_worker_is_given_a_word_and_a_bounded_wait(outputs, monkeypatch, 
 
     monkeypatch.chdir(outputs)
     with catching_stop_signals() as signals:
-        states = Pool(owner, [Slot(None)], stop).run([hung, next_one], signals)
+        states = Pool(owner, [WorkerSlot(None)], stop).run([hung, next_one], signals)
     assert states == {hung: "interrupted", next_one: "queued"}
     assert caplog.messages[0].startswith("stopping") and hung.run_id in caplog.messages[1]
     assert not psutil.pid_exists(int((outputs / "hanging").read_text()))
@@ -120,7 +120,7 @@ def test_a_hung_worker_is_given_a_word_and_a_bounded_wait(outputs, monkeypatch, 
 UNGUARDED = """
 import json, sys
 from lewis_hydra.launching import pool
-from lewis_hydra.launching.slots import Slot
+from lewis_hydra.launching.slots import WorkerSlot
 from lewis_hydra.store import Store
 from lewis_hydra.store.owners import Owner
 
@@ -128,7 +128,7 @@ print("started", flush=True)
 pool.STOP_SECONDS, store = 1, Store.at(".")
 owner = Owner(store, json.loads(sys.argv[1])["owner"])
 owner.announce()
-pool.Pool(owner, [Slot(None)], lambda *_: None).run(list(store.folders().values()), [])
+pool.Pool(owner, [WorkerSlot(None)], lambda *_: None).run(list(store.folders().values()), [])
 """
 
 
@@ -153,10 +153,10 @@ def test_workers_share_out_cores_and_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5,6")
     auto, shared = compose([])[0], compose(["training.path=shared"])[0]
     cpu, third = replace(auto, device="cpu"), replace(auto, device="cuda:2")
-    assert slots_for(None, [auto] * 9) == [Slot("3"), Slot("5"), Slot("6")]
+    assert slots_for(None, [auto] * 9) == [WorkerSlot("3"), WorkerSlot("5"), WorkerSlot("6")]
     visible = [slot.environment["CUDA_VISIBLE_DEVICES"] for slot in slots_for(4, [auto] * 9)]
     assert visible == ["3", "5", "6", "3"]
-    assert slots_for(None, [cpu] * 9) == slots_for(None, [shared] * 9) == [Slot(None)] * 8
+    assert slots_for(None, [cpu] * 9) == slots_for(None, [shared] * 9) == [WorkerSlot(None)] * 8
     assert len(slots_for(None, [replace(cpu, threads=3)] * 9)) == 2
     (only,) = slots_for(None, [third] * 9)
     assert only.gpu and only.environment == {}
@@ -186,7 +186,7 @@ def test_a_jobs_cores_are_those_that_it_is_both_allotted_and_bound_to(monkeypatc
 def test_a_faulty_gpu_gets_no_more_runs_and_its_run_goes_to_another(outputs, caplog):
     runs = [[*misbehaving("full_gpu"), f"seed={seed}"] for seed in range(4)]
     owner, folders = queue(outputs, *runs)
-    states = Pool(owner, [Slot("0"), Slot("1")], lambda *_: None).run(folders, [])
+    states = Pool(owner, [WorkerSlot("0"), WorkerSlot("1")], lambda *_: None).run(folders, [])
     assert set(states.values()) == {"done"}
     assert [c["state"] for folder in folders for c in claims(folder.path)].count("failed") == 1
     assert "GPU 0 is set aside" in caplog.text
@@ -215,6 +215,6 @@ def test_a_run_that_fails_on_two_gpus_is_itself_at_fault(outputs, monkeypatch):
             pass
 
     monkeypatch.setattr("lewis_hydra.launching.pool._Worker", Worker)
-    states = Pool(owner, [Slot("a"), Slot("b")], lambda *_: None).run(folders, [])
+    states = Pool(owner, [WorkerSlot("a"), WorkerSlot("b")], lambda *_: None).run(folders, [])
     assert list(states.values()) == ["failed"] + ["done"] * 4
     assert used[:5] == [(0, "a"), (1, "b"), (0, "b"), (2, "a"), (3, "b")]

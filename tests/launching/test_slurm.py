@@ -15,11 +15,9 @@ import pytest
 
 import lewis_hydra
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import place_of, read_timing
 from lewis_hydra.launching.hydra.schema import SlurmConfig
 from lewis_hydra.launching.slurm.sbatch import slurm_keys
 from lewis_hydra.launching.slurm.submit import cancel, submit
-from lewis_hydra.store import Store
 from lewis_hydra.store.claims import run_state
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.store.slurm import max_array_size
@@ -337,8 +335,7 @@ def test_the_doctor_visits_a_node_through_the_users_settings(cluster, outputs, c
     )  # they are make-believe
     said = doctor(capsys, *on_slurm, "device=cpu")
     assert "can requeue itself" in said and "of the reference" in said
-    timing = read_timing(Store.at(outputs), place_of({"partition": "gpu"}), gpu=False)
-    assert not timing.gpu and len(timing.samples) == 4
+    assert said.count("steps/s") == 4
 
     for setting, cause in {
         "partition=nowhere": "invalid partition",

@@ -12,12 +12,10 @@ from lewis_hydra.doctor import FAILED, WARNING, Check
 from lewis_hydra.doctor.checks import Doctor
 from lewis_hydra.doctor.slurm_job import check_on_slurm
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import Timing, place_of, write_timing
 from lewis_hydra.launching.hydra.command import Command, hydra_options, key_of, parse, quoted
 from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.hydra.errors import plain_errors
 from lewis_hydra.launching.hydra.schema import run_config
-from lewis_hydra.launching.slots import slots_for
 from lewis_hydra.launching.slurm import sbatch
 from lewis_hydra.store import Store
 from lewis_hydra.streams import say
@@ -46,10 +44,7 @@ def add_doctor_arguments(parser: ArgumentParser) -> None:
     - With `wandb.mode=online`, W&B passes if the server answers and takes the key.
 
     It prints each engine's steps per second on one thread, for `recipe=fast` at (2, 10, 10, 6) and
-    `recipe=paper` at (2, 100, 100, 3). On a CPU, the latter has a batch of 512. When it passes, it
-    keeps these speeds in the store's `timings` folder. Jobs are then packed by them wherever the
-    partition, constraint, gres, nodelist and cluster are the same, and a launch on this machine
-    estimates its time by them.
+    `recipe=paper` at (2, 100, 100, 3). On a CPU, the latter has a batch of 512.
     """
     parser.add_argument(
         "words",
@@ -74,20 +69,16 @@ def run_doctor(arguments: Namespace) -> None:
     doctor = Doctor.of(store, config)
     if slurm := sbatch.slurm_keys(launch_keys["launcher"], store):
         slurm = sbatch.for_cpu_runs(slurm) if config.device == "cpu" else slurm
-        place, gpu = place_of(slurm), sbatch.wants_gpu(slurm) and config.device != "cpu"
         checks = check_on_slurm(doctor, slurm, launch_keys["workers"], say)
     else:
-        place, gpu = place_of(None), bool(slots_for(1, doctor.configs)[0].gpu)
         checks = doctor.check_machine()
 
-    verdicts, timing = _show(checks)
+    verdicts = _show(checks)
     if verdicts[FAILED]:
         print(f"{plural(verdicts[FAILED], 'check')} failed")
         sys.exit(1)
-    assert timing is not None
-    write_timing(store, place, gpu, timing)
     warnings = f", with {plural(verdicts[WARNING], 'warning')}" if verdicts[WARNING] else ""
-    print(f"passed{warnings}. Launches into {store.root} now expect these speeds on {place}")
+    print(f"passed{warnings}")
 
 
 def _compose(arguments: Namespace) -> Composer:
@@ -108,11 +99,9 @@ def _compose(arguments: Namespace) -> Composer:
     return composer
 
 
-def _show(checks: Iterator[Check]) -> tuple[Counter[str], Timing | None]:
+def _show(checks: Iterator[Check]) -> Counter[str]:
     verdicts: Counter[str] = Counter()
-    timing = None
     for check in checks:
         print(f"{check.verdict:<8}{check.subject:<11}{check.text}", flush=True)
         verdicts[check.verdict] += 1
-        timing = check.timing or timing
-    return verdicts, timing
+    return verdicts

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import place_of, seconds_of
+from lewis_hydra.launching.cost import seconds_of
 from lewis_hydra.launching.plan import Plan, PlannedRun, enqueue
 from lewis_hydra.launching.slurm import sbatch
 from lewis_hydra.launching.slurm.job import Job
@@ -65,8 +65,7 @@ def make_packs(
 ) -> list[list[PlannedRun]]:
     """Share a plan's runs out into at most `most` packs. A pack is the runs of one job."""
     runs, runs_per_job = plan.to_run, keys["runs_per_job"]
-    configs = [run.config for run in runs]
-    costs = seconds_of(configs, plan.store, place_of(keys), gpu=sbatch.wants_gpu(keys))
+    costs = seconds_of(runs, gpu=sbatch.wants_gpu(keys))
     job_seconds = min(_LONGEST_JOB_SECONDS, 60 * keys["timeout_min"] / 2) * (workers or 1)
     wanted = len(runs) / runs_per_job if runs_per_job else sum(costs) / job_seconds
     jobs = min(math.ceil(wanted), len(runs), most)
