@@ -5,53 +5,41 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from lewis_hydra.analysis.rows import (
-    BUILT_IN,
+from lewis_hydra.analysis.columns import (
     CLASS_GROUPS,
-    CONFIG,
-    DEFAULT_ROW,
+    COLUMNS,
     DERIVED,
     KEYS,
-    PARENT_SETTING,
     SIZES,
-    HashableList,
-    all_columns,
     class_key_of,
     column_name,
-    config_row,
+    declared,
     is_key,
+)
+from lewis_hydra.analysis.records import (
+    BUILT_IN,
+    DEFAULT_ROW,
+    HashableList,
+    RunRecord,
+    Runs,
+    Setting,
+    all_columns,
 )
 from lewis_hydra.config import Config, flatten, science
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import USER_CLASS_KEYS
 from lewis_hydra.config.schema import CONVERGED_ABOVE
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.readers.table import decode, naming, plain, read_bytes, text_rows
 from lewis_hydra.store.claims import STATES
 from lewis_hydra.store.files import Json
 
-
-def _types_of(key: str) -> tuple[Any, ...]:
-    """Return the types that the schema declares for a key, the main one first."""
-    declared: Any = reduce(lambda part, name: part.__annotations__[name], key.split("."), Config)
-    return get_args(declared) if type(None) in get_args(declared) else (declared,)
-
-
-_NULLABLE = {column for column, key in KEYS.items() if type(None) in _types_of(key)}
-_SCORES = ("train_acc", "test_acc", "learning_speed", *HEADLINE)
-_TYPES = (
-    {column: _types_of(key)[0] for column, key in KEYS.items()}
-    | dict.fromkeys(["run_id", "status", "recipe", "reason", "setting", PARENT_SETTING], str)
-    | dict.fromkeys(["steps", "steps_to_converge", "n_inputs", "batch_size"], int)
-    | dict.fromkeys([*_SCORES, "train_seconds", "holdout_acc", "entropy_weight"], float)
-    | {"converged": bool}
-)
 _COLUMNS = {plain(name): name for name in [*all_columns([DEFAULT_ROW]), *KEYS.values()]}
+_LARGEST = {name: declared(name).bounds[1] for name in COLUMNS if declared(name).kind == "result"}
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 # A key that a file lacks has its neutral value if it has one, as the file may be older than the
@@ -63,19 +51,19 @@ _ABSENT: Json = dict.fromkeys(DEFAULT_ROW) | {
 _SECTIONS = tuple(f"{name}." for name, part in science(Config()).items() if isinstance(part, dict))
 
 
-def read_results(paths: Sequence[Path]) -> list[Json]:
+def read_results(paths: Sequence[Path]) -> Runs:
     """Read a row for each run in these files. Of a run's several rows, a finished one counts."""
-    rows: dict[object, Json] = {}
+    rows: dict[object, RunRecord] = {}
     for path in paths:
         with naming(path):
             for row in _read_csv(path):
                 name = row["run_id"] or len(rows)
-                if name not in rows or row["status"] == "done":
+                if name not in rows or row.done:
                     rows[name] = row
     return list(rows.values())
 
 
-def _read_csv(path: Path) -> Iterator[Json]:
+def _read_csv(path: Path) -> Iterator[RunRecord]:
     if (found := text_rows(decode(read_bytes(path)), _is_header)) is None:
         raise UserError(
             f"found no header with the columns {', '.join(SIZES)}: "
@@ -113,48 +101,51 @@ def _is_header(cells: list[str]) -> bool:
 
 
 @lru_cache(maxsize=4096)  # most cells are the same in every row
-def _parse(column: str, cell: str, decimal_point: str) -> object:
+def _parse(name: str, cell: str, decimal_point: str) -> object:
     cell = re.sub(r"^'(?=\s*[=+\-@])", "", cell)  # the guard against formulas that we wrote
-    kind, word = _TYPES.get(column_name(column)), cell.lower()
-    if kind is str or column.endswith("._source_"):
+    kind = declared(column_name(name)).type
+    word = cell.lower()
+    if kind is str or name.endswith("._source_"):
         return cell or None
     if word in _MISSING:
-        return cell if cell and class_key_of(column) else None
+        return cell if cell and class_key_of(name) else None
     if word in ("true", "false") or (kind is bool and word in _WORDS):
         return _WORDS[word]
     if kind is int and re.fullmatch(r"\d+[.,]\d{3}", cell):
-        raise UserError(f"{column} is {cell!r}: save it without separators between thousands")
+        raise UserError(f"{name} is {cell!r}: save it without separators between thousands")
     with suppress(ValueError):
         if math.isfinite(number := float(cell.replace(decimal_point, ".").replace("\u2212", "-"))):
             return number
     return cell
 
 
-def complete_row(values: Json) -> Json:
+def complete_row(values: Json) -> RunRecord:
     """Check the given columns of a run, and fill in the others."""
     row = _ABSENT.copy()
-    for name, value in values.items():
-        column = column_name(name)
-        if (column == name or column not in values) and (value is not None or column not in KEYS):
-            row[column] = _typed(column, value)
-    row["status"], row["recipe"] = (row["status"] or "done").lower(), row["recipe"] or "unknown"
-    if wrong := next(_impossible(row), None):
-        raise UserError(f"{wrong} cannot be {row[wrong]!r}")
+    for given, value in values.items():
+        name = column_name(given)
+        if (name == given or name not in values) and (value is not None or name not in KEYS):
+            row[name] = _typed(name, value)
+    row["status"] = (row["status"] or "done").lower()
+    row["recipe"] = row["recipe"] or "unknown"
+    for name in _impossible(row):
+        raise UserError(f"{name} cannot be {row[name]!r}")
     if row["converged"] is None and row["train_acc"] is not None:
         row["converged"] = row["train_acc"] > CONVERGED_ABOVE
     keys = [(c, v) for c, v in row.items() if (is_key(c) or "." in c) and c != "seed"]
-    made = _row_of_keys(tuple(keys), row["batch_size"])
+    setting = _setting_of(tuple(keys), row["batch_size"])
     # A row lacks what planning found in a user's data or game, and a file may lack most keys.
     partial = row["game.data"] or row["game.task"] != BUILT_IN or row["optimizer.lr"] is None
     derived = ["n_inputs", "chance", *(["n_candidates"] if partial else DERIVED)]
-    row |= {column: made[column] for column in derived if row[column] is None}
-    return row | {column: made[column] for column in ("setting", "learner", "outdated", CONFIG)}
+    for name in ("setting", "learner", "outdated", *(c for c in derived if row[c] is None)):
+        row[name] = setting.cells[name]
+    return RunRecord(row, setting)
 
 
 def _impossible(row: Json) -> Iterator[str]:
     """Yield the columns whose values no run can have."""
-    yield from (column for column in SIZES if (row[column] or 0) < 1)
-    yield from (column for column in _SCORES if abs(row[column] or 0) > 1 + 1e-9)
+    yield from (name for name in SIZES if (row[name] or 0) < 1)
+    yield from (name for name, most in _LARGEST.items() if abs(row[name] or 0) > most + 1e-9)
     for base, power in (("i_val", "i_att"), ("c_voc", "c_len")):
         if row[power] * math.log10(row[base]) > 2000:
             yield power
@@ -162,44 +153,42 @@ def _impossible(row: Json) -> Iterator[str]:
         yield "status"
 
 
-def _typed(column: str, value: object) -> Any:
+def _typed(name: str, value: object) -> Any:
     """Give a value its column's type, since spreadsheets write 1.0 as 1, and pandas 1 as 1.0."""
-    kind = _TYPES.get(column)
+    kind = declared(name).type
     if isinstance(value, float) and value.is_integer() and kind is not float:
         value = int(value)
-    if isinstance(value, str) and value.startswith("[") and is_key(column) and kind is not str:
+    if isinstance(value, str) and value.startswith("[") and is_key(name) and kind is not str:
         with suppress(ValueError):
             value = json.loads(value)
     if kind is bool and value in (0, 1):
         return bool(value)
     if kind in (int, float, bool) and value is not None and type(value) not in (kind, int):
-        raise UserError(f"{column} cannot be {value!r}")
+        raise UserError(f"{name} cannot be {value!r}")
     return HashableList(value) if isinstance(value, list) else value
 
 
 @cache
-def _row_of_keys(columns: tuple[tuple[str, Any], ...], batch_size: int | None) -> Json:
-    """Build the config that these columns describe, and return its row."""
+def _setting_of(columns: tuple[tuple[str, Any], ...], batch_size: int | None) -> Setting:
+    """Build the setting that these columns describe."""
     values: Json = {}
     classes = {
         c: {"_target_": v}
         for c, v in columns
         if class_key_of(f"{c}.") == c and v not in (None, BUILT_IN)
     }
-    for column, value in columns:
-        if owner := class_key_of(column):
+    for name, value in columns:
+        if owner := class_key_of(name):
             if owner in classes and value is not None:
-                classes[owner][column.removeprefix(f"{owner}.")] = value
-        elif column in USER_CLASS_KEYS:
-            values[column] = classes.get(column)
-        elif column in CLASS_GROUPS:
-            members = {
-                c.partition(".")[2]: classes[c] for c in classes if c.startswith(f"{column}.")
-            }
-            values |= {column: members} if members else {}
-        elif column in KEYS:
-            values |= {KEYS[column]: value} if value is not None or column in _NULLABLE else {}
-        elif column.startswith(_SECTIONS):
-            raise UserError(f"the column {column} is no key that this lewis-hydra knows")
+                classes[owner][name.removeprefix(f"{owner}.")] = value
+        elif name in USER_CLASS_KEYS:
+            values[name] = classes.get(name)
+        elif name in CLASS_GROUPS:
+            members = {c.partition(".")[2]: classes[c] for c in classes if c.startswith(f"{name}.")}
+            values |= {name: members} if members else {}
+        elif name in KEYS:
+            values |= {KEYS[name]: value} if value is not None or declared(name).nullable else {}
+        elif name.startswith(_SECTIONS):
+            raise UserError(f"the column {name} is no key that this lewis-hydra knows")
     values["training.batch_size"] = batch_size or values["training.batch_size"]
-    return config_row(with_values(Config(), values))
+    return Setting(with_values(Config(), values))

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from pandas import DataFrame
 
+from lewis_hydra.analysis.columns import KEYS, SIZES
+from lewis_hydra.analysis.records import Runs, all_columns
 from lewis_hydra.analysis.result_tables import complete_row
-from lewis_hydra.analysis.rows import KEYS, SIZES, all_columns, history_of, matching, selected
+from lewis_hydra.analysis.rows import history_of, matching, selected
 from lewis_hydra.analysis.settings import setting_keys
 from lewis_hydra.api.runs import PathLike
 from lewis_hydra.errors import UserError
@@ -114,20 +116,20 @@ def compare(
     return result
 
 
-def results_frame(rows: list[Json], store: Store) -> DataFrame:
+def results_frame(rows: Sequence[Json], store: Store) -> DataFrame:
     frame = _frame(rows, all_columns(rows))
     frame.attrs["outputs"] = str(store.root)  # where `compare` finds the histories
     _STORES.update(dict.fromkeys((row["run_id"] for row in rows), str(store.root)))
     return frame
 
 
-def _frame(rows: list[Json], columns: list[str]) -> DataFrame:
+def _frame(rows: Sequence[Json], columns: list[str]) -> DataFrame:
     """Make a DataFrame that has the paper's four keys by both names: `c_len`, `channel.c_len`."""
     frame = DataFrame(rows, columns=columns)
     return frame.assign(**{KEYS[name]: frame[name] for name in SIZES})
 
 
-def _runs(source: Any, where: Where, sweep: Names) -> tuple[list[Json], Store | None]:
+def _runs(source: Any, where: Where, sweep: Names) -> tuple[Runs, Store | None]:
     if not hasattr(source, "to_dict"):
         store = Store.existing(source)
         return _chosen(store, where, sweep), store
@@ -152,11 +154,11 @@ def _store_of(run_ids: list[str]) -> str | None:
     return stores.pop() if len(stores) == 1 and len(set(run_ids)) == len(run_ids) else None
 
 
-def _chosen(store: Store, where: Where, sweep: Names) -> list[Json]:
+def _chosen(store: Store, where: Where, sweep: Names) -> Runs:
     return _where(selected(store, (), [sweep] if isinstance(sweep, str) else sweep), where)
 
 
-def _where(rows: list[Json], where: Where) -> list[Json]:
+def _where(rows: Runs, where: Where) -> Runs:
     if not isinstance(where, Mapping | None):
         raise UserError(f"where takes a dict, like {{'channel.noise': [0, 0.1]}}, not {where!r}")
     several = (list, tuple, set, range)

@@ -1,9 +1,10 @@
 """Explain the columns of results, histories and comparisons, and the metrics."""
 
-import re
 from collections.abc import Iterable, Iterator
+from inspect import cleandoc
 from math import inf
 
+from lewis_hydra.analysis.columns import DECLARED, fits
 from lewis_hydra.help.texts import Entry, Section, in_range, read_texts
 from lewis_hydra.metrics.registry import REGISTRY, Metric, metric_of
 
@@ -15,7 +16,7 @@ _NEEDS = {
 
 
 def column_sections() -> list[Section]:
-    """Give a section for each kind of table, and one for the metrics."""
+    """Return a section for each kind of table, and one for the metrics."""
     sections = []
     for title, texts in read_texts("columns").items():
         about = texts.pop("about")
@@ -23,6 +24,8 @@ def column_sections() -> list[Section]:
             Entry(name, text, " ".join(_facts(REGISTRY[name])) if name in REGISTRY else "")
             for name, text in texts.items()
         ]
+        if title == "results":
+            entries = [Entry(column.name, cleandoc(column.doc)) for column in DECLARED]
         sections.append(Section(title, about, entries))
     return sections
 
@@ -39,9 +42,7 @@ def _facts(metric: Metric) -> Iterator[str]:
 
 def entries_for(column: str, entries: Iterable[Entry]) -> list[Entry]:
     """Find the entries for a column: by its own name, or else by a pattern like `metric_NAME`."""
-    name, entries = metric.name if (metric := metric_of(column)) else column, list(entries)
-    return [entry for entry in entries if entry.name == name] or [
-        entry
-        for entry in entries
-        if re.fullmatch(re.sub(r"[A-Z]{2,}", ".+", entry.name).replace("_N", r"_\d+"), name)
-    ]
+    metric = metric_of(column)
+    name = metric.name if metric else column
+    fitting = [entry for entry in entries if fits(name, entry.name)]
+    return [entry for entry in fitting if entry.name == name] or fitting

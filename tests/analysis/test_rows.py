@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lewis_hydra
+from lewis_hydra.analysis.records import RunRecord, all_columns
 from lewis_hydra.analysis.result_tables import read_results
-from lewis_hydra.analysis.rows import all_columns, config_row, result_rows
+from lewis_hydra.analysis.rows import result_rows
 from lewis_hydra.analysis.settings import setting_keys, summarise
 from lewis_hydra.config import setting_id
 from lewis_hydra.errors import UserError
@@ -53,7 +54,7 @@ def neighbours(draw):
 @given(neighbours())
 def test_tables_group_runs_as_their_setting_id_does(tmp_path_factory, configs):
     ids = [setting_id(config) for config in configs]
-    stored = [config_row(config) | {"status": "done"} for config in configs]
+    stored = [RunRecord.of(config) | {"status": "done"} for config in configs]
     path = tmp_path_factory.getbasetemp() / "exported.csv"
     path.write_text(as_csv(stored, all_columns(stored)))
     for rows in (stored, read_results([path])):

@@ -1,6 +1,5 @@
 """Group runs into conditions, with one sample for each seed, and take each condition's means."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from lewis_hydra.analysis import statistics
+from lewis_hydra.analysis.columns import declared, find_column
 from lewis_hydra.analysis.comparison.runs import (
     Differences,
     counted_once,
@@ -18,35 +18,28 @@ from lewis_hydra.analysis.comparison.runs import (
     is_label,
     is_version,
 )
-from lewis_hydra.analysis.rows import (
-    BUILT_IN,
-    DEFAULT_ROW,
-    NO_CLASSES,
-    RESULTS,
-    all_columns,
-    find_column,
-    is_key,
-    one_of,
-)
-from lewis_hydra.analysis.settings import (
-    bounds_of,
+from lewis_hydra.analysis.design import Design, is_keyword
+from lewis_hydra.analysis.grouping import (
     by_setting,
     count_distinct,
-    differing_keys,
-    follows,
     group_by,
     having,
-    is_keyword,
     is_number,
-    normalised,
     numbers,
-    one_per_setting,
-    swept_keys,
-    usual_measures,
 )
+from lewis_hydra.analysis.records import (
+    DEFAULT_ROW,
+    NO_CLASSES,
+    Runs,
+    all_columns,
+    converged,
+    finished,
+    playable,
+)
+from lewis_hydra.analysis.rows import one_of
+from lewis_hydra.analysis.settings import usual_measures
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.registry import EXTRA, metric_of
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import as_typed, assignments, by_value, plural, short_names
 
@@ -55,7 +48,6 @@ MAX_CONDITIONS = 500
 CENSORED = "steps_to_converge"  # the column that a run which did not converge has no value in
 CONVERGED = "_converged"  # of a sample: whether all its runs did
 _OUR_COLUMNS = ("metric", "n", "mean", "low", "high", "step", "stage", "key", "test", "a", "b", "p")
-_MEASURED = re.compile(rf"({EXTRA}|agreement).*|.*_acc(_\w+)?")
 _ABLATION_UP_TO = 12  # settings. More make a grid
 _REPLICATES = ("parent", "seed", "game.split_seed")  # the first that varies tells samples apart
 
@@ -64,19 +56,19 @@ class Condition(NamedTuple):
     """The runs that share their values of the compared keys."""
 
     values: Json  # by key, as the user named it
-    finished: list[Json]
-    runs: list[Json]  # those that count
+    finished: Runs
+    runs: Runs  # those that count
     samples: list[Json]  # a row for each seed: its run's metrics, or its runs' means
 
     @property
     def converged(self) -> int:
-        return sum(bool(run["converged"]) for run in self.finished)
+        return len(converged(self.finished))
 
     def mean(self, column: str) -> float | None:
         return statistics.mean(numbers(self.runs, column)).value
 
 
-def by_sample(runs: list[Json]) -> list[list[Json]]:
+def by_sample(runs: Runs) -> list[Runs]:
     """Group runs into samples. Those of one seed, or of one parent, are not independent."""
     known = [key for key in _REPLICATES if all(run[key] is not None for run in runs)]
     unit = next((key for key in known if len({run[key] for run in runs}) > 1), "seed")
@@ -87,7 +79,7 @@ def by_sample(runs: list[Json]) -> list[list[Json]]:
 class Comparison:
     """Conditions side by side on some metrics, or those metrics against another."""
 
-    rows: list[Json]  # finished or not, and each counted once
+    rows: Runs  # finished or not, and each counted once
     keys: dict[str, str]  # those that make the conditions: their columns, by the names typed
     metrics: dict[str, str]
     against: dict[str, str] = field(default_factory=dict)  # the metric on the x axis, if any
@@ -126,13 +118,13 @@ class Comparison:
     def conditions(self) -> list[Condition]:
         conditions = []
         for values, runs in group_by(self.rows, list(self.keys.values())):
-            finished = _finished(runs)
-            counted = [run for run in finished if run["converged"] or not self.converged_only]
+            done = finished(runs)
+            counted = converged(done) if self.converged_only else done
             named = dict(zip(self.keys, values.values(), strict=True))
-            conditions.append(Condition(named, finished, counted, self.samples_of(counted)))
+            conditions.append(Condition(named, done, counted, self.samples_of(counted)))
         return sorted(conditions, key=lambda c: list(map(self._place, c.values.values())))
 
-    def samples_of(self, runs: list[Json]) -> list[Json]:
+    def samples_of(self, runs: Runs) -> list[Json]:
         """Make a row for each sample among these runs, with its mean of each metric."""
         samples = []
         for own in by_sample(runs):
@@ -144,7 +136,7 @@ class Comparison:
         return samples
 
     @cached_property
-    def runs(self) -> list[Json]:
+    def runs(self) -> Runs:
         return [run for condition in self.conditions for run in condition.runs]
 
     @cached_property
@@ -155,7 +147,7 @@ class Comparison:
         return {c for c in columns if all(isinstance(x, bool) for x in numbers(samples, c))}
 
     @cached_property
-    def censored(self) -> list[Json]:
+    def censored(self) -> Runs:
         """The runs that have no `steps_to_converge`, if that is compared."""
         compared = CENSORED in self.measured.values()
         return [
@@ -166,7 +158,7 @@ class Comparison:
         values = numbers(condition.samples, column)
         if column in self.shares:
             return statistics.share(values)
-        return statistics.mean(values, bounds_of(column))
+        return statistics.mean(values, declared(column).bounds)
 
     @cached_property
     def groups(self) -> list[Json]:
@@ -197,7 +189,7 @@ class Comparison:
         found = differences([c.runs for c in self.conditions if c.runs], self.keys.values())
         if self.control is None:
             return found
-        return found._replace(confounded=_changing_along(list(self.control), self.runs))
+        return found._replace(confounded=Design(self.runs).confounded)
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -246,7 +238,7 @@ class Comparison:
                 f"{plural(len(self.censored), 'run')} did not converge. Those rank last in tests, "
                 f"and count as {self.censored[0][CENSORED]} steps in means, which are lower bounds."
             )
-        states = Counter(row["status"] for row in self.rows if row["status"] != "done")
+        states = Counter(row["status"] for row in self.rows if not row.done)
         if self.converged_only:
             states["unconverged"] = sum(len(c.finished) - c.converged for c in self.conditions)
         left = [plural(count, f"{state} run") for state, count in states.items() if count]
@@ -255,7 +247,7 @@ class Comparison:
 
 
 def compare_runs(
-    rows: list[Json],
+    rows: Runs,
     by: Sequence[str] = (),
     metrics: Sequence[str] = (),
     *,
@@ -264,28 +256,29 @@ def compare_runs(
     pool: bool = False,
 ) -> Comparison:
     """Compare runs by some keys, or those that vary, on some metrics, or the usual ones."""
-    rows = [row for row in rows if row["status"] != "skipped"]
-    finished, columns = _finished(rows), all_columns(rows)
-    if not finished:
+    rows = playable(rows)
+    done = finished(rows)
+    columns = all_columns(rows)
+    if not done:
         raise UserError(f"there is nothing to compare: {plural(len(rows), 'run')}, none finished")
-    keys, against = _keys_and_metric(by or _default_keys(rows), columns, finished)
+    keys, against = _keys_and_metric(by or _default_keys(rows), columns, done)
     if against and (len(against) > 1 or pool or baseline is not None):
         name = next(iter(against))
         raise UserError(
             f"--by {name} is a metric, so it takes no other, no --baseline and no --pool"
         )
-    usual = [column for column in usual_measures(finished) if column not in against.values()]
+    usual = [column for column in usual_measures(done) if column not in against.values()]
     chosen = {name: find_column(name, columns) for name in metrics or usual or ["train_acc"]}
 
-    rows, repeats = counted_once(rows, keys.values() if by else _kept_apart(finished))
+    rows, repeats = counted_once(rows, keys.values() if by else _kept_apart(done))
     _fill_in(rows, converged_only)
     for name, column in (against | chosen).items():
-        if any(isinstance(row.get(column), str | list) for row in finished):
+        if any(isinstance(row.get(column), str | list) for row in done):
             raise UserError(f"{name} is not a number, so it cannot be a metric")
-        if not numbers(_finished(rows), column):
+        if not numbers(finished(rows), column):
             raise UserError(f"no finished run has a value of {name}")
     if against:  # a condition for each setting. The last key gives the colours
-        keys = {key: key for key in swept_keys(rows) if key not in keys.values()} | keys
+        keys = {key: key for key in Design(rows).axes if key not in keys.values()} | keys
     elif count_distinct(rows, *keys.values()) > MAX_CONDITIONS:
         raise UserError(f"{', '.join(keys)} make over {MAX_CONDITIONS} conditions, the limit")
 
@@ -293,7 +286,7 @@ def compare_runs(
     if "setting" in keys:
         comparison = _as_ablation(comparison)
     if not comparison.runs:
-        raise UserError(f"of {plural(len(finished), 'finished run')}, none converged")
+        raise UserError(f"of {plural(len(done), 'finished run')}, none converged")
     if baseline is not None:
         levels = comparison.levels(first := next(iter(keys)))
         if not any(map(one_of([comparison.baseline]), levels)):
@@ -302,12 +295,8 @@ def compare_runs(
     return comparison
 
 
-def _finished(rows: list[Json]) -> list[Json]:
-    return [row for row in rows if row["status"] == "done"]
-
-
 def _keys_and_metric(
-    by: Sequence[str], columns: list[str], runs: list[Json]
+    by: Sequence[str], columns: list[str], runs: Runs
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Sort what `by` names into keys, which make conditions, and metrics, which runs measured."""
     named = {name: find_column(name, columns) for name in by}
@@ -320,21 +309,21 @@ def _keys_and_metric(
     return keys, measured
 
 
-def _kept_apart(rows: list[Json]) -> list[str]:
+def _kept_apart(rows: Runs) -> list[str]:
     """Let continued runs, and learners' parents, make conditions only if nothing else varies."""
-    return [] if swept_keys(counted_once(rows)[0]) else ["setting", "parent"]
+    return [] if Design(counted_once(rows)[0]).axes else ["setting", "parent"]
 
 
-def keys_to_compare(rows: list[Json]) -> list[str]:
+def keys_to_compare(rows: Runs) -> list[str]:
     """List the keys that vary, or `setting` if they make no grid and the settings are few."""
-    rows, _ = counted_once(_finished(rows), _kept_apart(_finished(rows)))
-    keys = swept_keys(rows)
+    rows, _ = counted_once(finished(rows), _kept_apart(finished(rows)))
+    keys = Design(rows).axes
     # A class and its keyword make no grid, since the other classes lack that keyword.
     no_grid = len(keys) > 2 or any(is_keyword(a, b) for a, b in permutations(keys, 2))
     return ["setting"] if no_grid and len(by_setting(rows)) <= _ABLATION_UP_TO else keys
 
 
-def _default_keys(rows: list[Json]) -> list[str]:
+def _default_keys(rows: Runs) -> list[str]:
     if not (keys := keys_to_compare(rows)):
         raise UserError("these runs all have the same setting: --by setting gives its means")
     if len(keys) > 2:
@@ -344,25 +333,24 @@ def _default_keys(rows: list[Json]) -> list[str]:
     return keys
 
 
-def _is_measured(column: str, runs: list[Json]) -> bool:
+def _is_measured(name: str, runs: Runs) -> bool:
     """Return whether a column holds a number that a run measured, and not one that it was given."""
-    if is_key(column) or not all(is_number(r.get(column)) or r.get(column) is None for r in runs):
+    if not all(is_number(run.get(name)) or run.get(name) is None for run in runs):
         return False
-    if column in RESULTS or metric_of(column) or _MEASURED.fullmatch(column):
-        return True
-    settings = by_setting(normalised(runs))
-    return is_label(column) and any(len(set(numbers(own, column))) > 2 for own in settings)
+    if is_label(name):
+        return any(len(set(numbers(own, name))) > 2 for own in by_setting(Design(runs).runs))
+    return declared(name).kind == "result"
 
 
-def _fill_in(rows: list[Json], converged_only: bool) -> None:
+def _fill_in(rows: Runs, converged_only: bool) -> None:
     """Add the values that runs lack for a known reason, so that those runs do not drop out."""
-    finished = _finished(rows)
-    failing = [row for row in finished if row["converged"] is False and not converged_only]
-    longest = max([*numbers(failing, "steps"), *numbers(finished, CENSORED)], default=None)
+    done = finished(rows)
+    failing = [row for row in done if row["converged"] is False and not converged_only]
+    longest = max([*numbers(failing, "steps"), *numbers(done, CENSORED)], default=None)
     for row in failing:
         row[CENSORED] = longest
     for column in (column for column in all_columns(rows) if column.endswith("_acc_noisy")):
-        for row in (row for row in finished if not row["channel.noise"]):
+        for row in (row for row in done if not row["channel.noise"]):
             if row.get(column) is None:
                 row[column] = row.get(column.removesuffix("_noisy"))
 
@@ -374,7 +362,9 @@ def _as_ablation(comparison: Comparison) -> Comparison:
     setting's name has the fewest keys that tell the settings apart. Its full name, which people
     see, adds the keys that change along with those.
     """
-    keys, examples = swept_keys(comparison.rows), one_per_setting(comparison.rows)
+    design = Design(comparison.rows)
+    keys = design.axes
+    examples = design.settings
 
     def changes(row: Json, base: Json) -> Json:
         return {key: row.get(key) for key in keys if row.get(key) != base.get(key)}
@@ -393,7 +383,7 @@ def _as_ablation(comparison: Comparison) -> Comparison:
         return len(changed), list(map(keys.index, changed)), by_value(list(changed.values()))
 
     control = min(examples, key=remoteness)
-    along = _changing_along(keys, comparison.rows)
+    along = design.confounded
     names, full_names = {}, {}
     for row in sorted(examples, key=place):
         changed = changes(row, control)
@@ -421,14 +411,3 @@ def _named_by(changes: Json, keys: Sequence[str]) -> str:
         ending = key.rpartition(".")[2]
         named[ending if endings[ending] == 1 and ending != "name" else key] = value
     return assignments(named)
-
-
-def _changing_along(keys: Sequence[str], rows: list[Json]) -> list[str]:
-    """List the further keys in which settings differ, but not a class that `keys` already imply."""
-
-    def is_implied(key: str) -> bool:
-        if any(is_keyword(named, key) for named in keys):
-            return len({row.get(key) for row in rows} - {None, BUILT_IN}) == 1
-        return any(is_keyword(key, named) and follows(key, [named], rows) for named in keys)
-
-    return [k for k in differing_keys(rows, ()) if k not in (*keys, "parent") and not is_implied(k)]

@@ -19,10 +19,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from lewis_hydra.analysis import figures, statistics
+from lewis_hydra.analysis.columns import declared
 from lewis_hydra.analysis.comparison.conditions import CONVERGED, Comparison, Condition, by_sample
 from lewis_hydra.analysis.figures import COLOURS, StyledFigure, name_axes, new_figure
+from lewis_hydra.analysis.grouping import group_by, having, is_number, pairs
 from lewis_hydra.analysis.rows import history_of
-from lewis_hydra.analysis.settings import bounds_of, group_by, having, is_number, pairs
 from lewis_hydra.store import RunFolder
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import as_typed, printable
@@ -62,7 +63,7 @@ def _curve(condition: Condition, histories: dict[str, list[Json]], column: str) 
     curves = {name: np.interp(steps, *run) for name, run in logged.items()}
     samples = [np.mean([curves[run["run_id"]] for run in own], axis=0) for own in by_sample(runs)]
     for step, *values in zip(steps.tolist(), *samples, strict=True):
-        n, mean, interval, _ = statistics.mean(values, bounds_of(column))
+        n, mean, interval, _ = statistics.mean(values, declared(column).bounds)
         low, high = interval or (None, None)
         stage = starts[max(start for start in starts if start < step)]
         yield {"step": int(step), "n": n, "mean": mean, "low": low, "high": high, "stage": stage}
@@ -244,7 +245,7 @@ class Figures:
 
     def _name_axes(self, axes: Axes, x: str, metric: str) -> None:
         name_axes(axes, self.labels.get(x, x), self.labels.get(metric, metric), fixed=False)
-        least, most = bounds_of(self.comparison.metrics[metric])
+        least, most = declared(self.comparison.metrics[metric]).bounds
         low, high = axes.get_ylim()  # around equal values, these reach beyond what is possible
         if least <= axes.dataLim.y0 <= axes.dataLim.y1 <= most:
             margin = 0.04 * (min(high, most) - max(low, least))

@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lewis_hydra.analysis.columns import column_name
 from lewis_hydra.analysis.comparison.conditions import Comparison
 from lewis_hydra.analysis.comparison.significance import columns_of_tests, tests_of
 from lewis_hydra.analysis.comparison.tables import as_document, as_format, for_a_paper, tables_of
-from lewis_hydra.analysis.rows import column_name, one_of
+from lewis_hydra.analysis.rows import one_of
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import Store

@@ -5,10 +5,11 @@ from itertools import combinations
 from math import inf
 
 from lewis_hydra.analysis import statistics
+from lewis_hydra.analysis.columns import declared
 from lewis_hydra.analysis.comparison.conditions import CENSORED, CONVERGED, Comparison, Condition
 from lewis_hydra.analysis.comparison.runs import repeats_runs
+from lewis_hydra.analysis.grouping import by_setting, having, is_number, numbers
 from lewis_hydra.analysis.rows import one_of
-from lewis_hydra.analysis.settings import bounds_of, by_setting, having, is_number, numbers
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.store.files import Json
 
@@ -63,7 +64,7 @@ def _effects(comparison: Comparison, column: str) -> Iterator[Json]:
     samples = {tuple(c.values.values()): _ranked(c.samples, column) for c in comparison.conditions}
     cells = [[samples.get((a, b), []) for b in levels[second]] for a in levels[first]]
     by_ranks = column == CENSORED and bool(comparison.censored)
-    effects = statistics.two_way_anova(cells, bounds_of(column), by_ranks=by_ranks)
+    effects = statistics.two_way_anova(cells, declared(column).bounds, by_ranks=by_ranks)
     for key, effect in zip([first, second, f"{first},{second}"], effects, strict=False):
         test = "main_effect" if key in levels else "interaction"
         row = _row(key, test, effect.estimate, effect_size=effect.eta_squared)
@@ -109,7 +110,7 @@ def _along(
             gap = ranks._replace(value=statistics.difference(second, first).value)
             yield _row(key, "mann_whitney", gap, a=a, b=b, effect_size=ranks.value)
         else:
-            gap = statistics.difference(second, first, bounds_of(column))
+            gap = statistics.difference(second, first, declared(column).bounds)
             yield _row(key, "welch", gap, a=a, b=b, effect_size=statistics.hedges_g(second, first))
 
 

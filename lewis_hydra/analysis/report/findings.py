@@ -12,8 +12,11 @@ from operator import itemgetter
 from statistics import fmean
 
 from lewis_hydra.analysis import statistics
+from lewis_hydra.analysis.columns import DERIVED, PARENT_SETTING, SIZES
 from lewis_hydra.analysis.figures import logarithmic_x, name_axes, new_figure
+from lewis_hydra.analysis.grouping import count_distinct, group_by, having, numbers, pairs
 from lewis_hydra.analysis.inspection import Inspection
+from lewis_hydra.analysis.records import Runs, converged, finished
 from lewis_hydra.analysis.report.parts import (
     Analyse,
     Analysis,
@@ -29,13 +32,10 @@ from lewis_hydra.analysis.report.parts import (
     statistics_table,
 )
 from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs, run_groups, sizes_text
-from lewis_hydra.analysis.rows import DERIVED, PARENT_SETTING, SIZES
-from lewis_hydra.analysis.settings import count_distinct, group_by, having, numbers, pairs
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.store import RunFolder
-from lewis_hydra.store.files import Json
 from lewis_hydra.store.languages import parse
 from lewis_hydra.tables import Table, assignments, printable
 
@@ -135,7 +135,7 @@ def learning_speed(study: Study) -> Iterator[Analysis]:
                 yield _transmission(RunGroup(name, rows), timed)
 
 
-def _transmission(group: RunGroup, learners: list[Json]) -> Analysis:
+def _transmission(group: RunGroup, learners: Runs) -> Analysis:
     # The language is the unit: its Receiver seeds are not independent evidence.
     languages, found = {}, Statistics()
     for keys, runs in group_by(learners, ("agent.cell", "agent.hidden")):
@@ -163,7 +163,7 @@ def convergence(study: Study) -> Iterator[Analysis]:
     # Bands of |C| / |I|, by the logarithm of their upper end.
     tops = {"< 1": -1e-12, "1": 0, "1-2": 0.302, "2-10": 1, "10-1000": 3, "> 1000": inf}
 
-    def outcomes(rows: list[Json], *bands: str) -> list[bool]:
+    def outcomes(rows: Runs, *bands: str) -> list[bool]:
         return [bool(row["converged"]) for row in rows if row["band"] in bands]
 
     for group in study.full_groups:
@@ -246,11 +246,11 @@ def agent_capacity(study: Study) -> Iterator[Analysis]:
             yield Analysis(group, [chart], [table, agents], _derived(group))
 
 
-def _of_agents(name: str, runs: list[Json]) -> Statistics:
+def _of_agents(name: str, runs: Runs) -> Statistics:
     paper = {(2, 10): "0", (2, 100): "high"}.get((runs[0]["i_att"], runs[0]["i_val"]), "-")
-    size = _correlation([run for run in runs if run["converged"]], "units", "test_acc")
+    size = _correlation(converged(runs), "units", "test_acc")
     steps = defaultdict(list)
-    for run in (run for run in runs if run["status"] == "done"):
+    for run in finished(runs):
         steps[run["agent.cell"]].append(run["steps_to_converge"] or inf)  # unconverged ranks last
     lstm, gru = steps["lstm"], steps["gru"]
     slower = statistics.rank_test(lstm, gru) if lstm and gru else Estimate(0)
@@ -392,20 +392,20 @@ def _derived(group: RunGroup) -> list[str]:
     return [f"These runs also differ in {', '.join(varying)}, by their recipe."] if varying else []
 
 
-def _with_capacity(rows: list[Json]) -> list[Json]:
+def _with_capacity(rows: Runs) -> Runs:
     """Add log10 |C| to each row, and log10 (|C| / |I|), which is exactly 0 if they are equal."""
     rows = [row | {_CAPACITY: log10(row["c_voc"] ** row["c_len"])} for row in rows]
     return [row | {_HEADROOM: round(row[_CAPACITY] - log10(row["n_inputs"]), 12)} for row in rows]
 
 
-def _by_size(rows: list[Json]) -> dict[str, list[Json]]:
+def _by_size(rows: Runs) -> dict[str, Runs]:
     return {
         f"under {_LARGE:,} inputs": [row for row in rows if row["n_inputs"] < _LARGE],
         _LARGE_SPACES: [row for row in rows if row["n_inputs"] >= _LARGE],
     }
 
 
-def _correlation(rows: list[Json], x: str, y: str) -> Estimate:
+def _correlation(rows: Runs, x: str, y: str) -> Estimate:
     return statistics.spearman(*pairs(rows, x, y))
 
 

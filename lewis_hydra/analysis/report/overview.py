@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from statistics import fmean, mode
 
+from lewis_hydra.analysis.columns import SIZES
 from lewis_hydra.analysis.comparison.conditions import (
     MAX_CONDITIONS,
     Comparison,
@@ -14,20 +15,21 @@ from lewis_hydra.analysis.comparison.figures import Figures, curves_of
 from lewis_hydra.analysis.comparison.runs import is_version
 from lewis_hydra.analysis.comparison.significance import tests_of
 from lewis_hydra.analysis.comparison.tables import tables_of
+from lewis_hydra.analysis.design import Design
 from lewis_hydra.analysis.figures import COLOURS, logarithmic_x, name_axes, new_figure
-from lewis_hydra.analysis.report.parts import Analysis, Chart, legend_below
-from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs, sizes_text
-from lewis_hydra.analysis.rows import SIZES, history_of
-from lewis_hydra.analysis.settings import (
+from lewis_hydra.analysis.grouping import (
     by_setting,
     count_distinct,
     group_by,
     having,
     numbers,
     pairs,
-    swept_keys,
-    usual_measures,
 )
+from lewis_hydra.analysis.records import Runs, converged, finished, playable
+from lewis_hydra.analysis.report.parts import Analysis, Chart, legend_below
+from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs, sizes_text
+from lewis_hydra.analysis.rows import history_of
+from lewis_hydra.analysis.settings import usual_measures
 from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import Table
@@ -42,10 +44,10 @@ _CURVES = "Means over training, with 95% intervals. A run that has stopped keeps
 
 def conditions(study: Study) -> Iterator[Analysis]:
     """Compare all the runs if at most two keys vary, and else each sweep's, latest first."""
-    rows = [row for row in study.rows if row["status"] != "skipped"]
-    sweeps = list(_varied_sweeps(study, rows)) if len(swept_keys(rows)) > 2 else []
+    rows = playable(study.rows)
+    sweeps = list(_varied_sweeps(study, rows)) if len(Design(rows).axes) > 2 else []
     for group in sweeps or [RunGroup("all selected runs", rows)]:
-        if metrics := _metrics([row for row in group.rows if row["status"] == "done"]):
+        if metrics := _metrics(finished(group.rows)):
             keys = [key for key in keys_to_compare(group.rows) if _fits(group, [key])]
             if len(keys) <= 2 and _fits(group, keys):
                 yield _together(group, keys, metrics, study)
@@ -53,14 +55,14 @@ def conditions(study: Study) -> Iterator[Analysis]:
                 yield _key_by_key(group, keys, metrics)
 
 
-def _varied_sweeps(study: Study, rows: list[Json]) -> Iterator[RunGroup]:
+def _varied_sweeps(study: Study, rows: Runs) -> Iterator[RunGroup]:
     names = {ids: name for name, ids in study.sweeps.items()}  # launches of the same runs are one
     for ids, name in reversed(names.items()):
         if len(by_setting(runs := [row for row in rows if row["run_id"] in ids])) > 1:
             yield RunGroup(f"sweep {name}", runs)
 
 
-def _metrics(runs: list[Json]) -> list[str]:
+def _metrics(runs: Runs) -> list[str]:
     """Return the usual metrics that leave something to compare."""
     least = min(2, len(by_setting(runs))) or 1
     shared = [m for m in usual_measures(runs) if len(by_setting(having(runs, m))) >= least]
@@ -131,10 +133,10 @@ def grid(study: Study) -> Iterator[Analysis]:
         yield Analysis(group, tables=[table3, Table("settings", caption, rows)])
 
 
-def _line(setting: Json, runs: list[Json], usual: int) -> Json:
+def _line(setting: Json, runs: Runs, usual: int) -> Json:
     line = setting | count_runs(runs) | {"missing": max(0, usual - len(runs))}
     for column in ("test_acc", *HEADLINE):
-        known = numbers([run for run in runs if run["converged"]], column)
+        known = numbers(converged(runs), column)
         line[column] = fmean(known) if known else None
     return line
 
@@ -180,7 +182,7 @@ def curves(study: Study) -> Iterator[Analysis]:
         yield Analysis(group, charts=[Chart("accuracy", caption, figure)])
 
 
-def _one_setting_per_space(rows: list[Json]) -> list[list[Json]]:
+def _one_setting_per_space(rows: Runs) -> list[Runs]:
     spaces = group_by(rows, ("n_inputs", "i_att", "i_val"))
     chosen = [
         max((runs for _, runs in group_by(space, SIZES)), key=lambda r: (len(r), r[0]["c_voc"]))

@@ -18,14 +18,15 @@ from lewis_hydra.analysis.figures import (
     name_axes,
     new_figure,
 )
+from lewis_hydra.analysis.grouping import group_by, numbers, pairs
+from lewis_hydra.analysis.records import Runs, converged
 from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs
-from lewis_hydra.analysis.settings import group_by, numbers, pairs
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import Table
 
 Statistics = dict[str, tuple[Estimate, str]]  # by name: our estimate, and what the paper says
-Series = Mapping[str, list[Json]]  # runs, by their entry in the legend
+Series = Mapping[str, Sequence[Json]]  # runs, by their entry in the legend
 _GREY = COLOURS.index("#999999")
 
 
@@ -72,12 +73,12 @@ def statistics_table(found: Statistics, caption: str, name: str = "statistics") 
     return Table(name, caption, rows)
 
 
-def accuracy(runs: list[Json]) -> Estimate:
+def accuracy(runs: Runs) -> Estimate:
     """Estimate the mean test accuracy of the runs that converged."""
-    return statistics.mean(numbers([run for run in runs if run["converged"]], "test_acc"), (0, 1))
+    return statistics.mean(numbers(converged(runs), "test_acc"), (0, 1))
 
 
-def accuracy_row(keys: Json, runs: list[Json]) -> Json:
+def accuracy_row(keys: Json, runs: Runs) -> Json:
     _, value, interval, _ = accuracy(runs)
     return keys | count_runs(runs) | {"test_acc": value, "95% CI": interval_text(interval)}
 
@@ -96,7 +97,7 @@ def scatter(group: RunGroup, series: Series, panels: Sequence[tuple[str, str]]) 
 
 def accuracy_figure(
     group: RunGroup,
-    series: Series,
+    series: Mapping[str, Runs],
     x: str,
     label: str,
     paper: tuple[list[float], list[float]] = ([], []),
@@ -109,8 +110,7 @@ def accuracy_figure(
     for index, (name, rows) in enumerate(series.items()):
         shift = 0.4 * ((index + 0.5) / len(series) - 0.5) if named else 0
         placed = [row | {"place": places[row[x]] + shift} for row in rows]
-        converged = [row for row in placed if row["converged"]]
-        _draw_dots(axes, *pairs(converged, "place", "test_acc"), _GREY)
+        _draw_dots(axes, *pairs(converged(placed), "place", "test_acc"), _GREY)
         means = {keys["place"]: accuracy(runs) for keys, runs in group_by(placed, ["place"])}
         draw_means(axes, means, index, name, joined=not named)
     _draw_dots(axes, *paper, len(series), "paper")

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from lewis_hydra.analysis.columns import KEYS, SIZES
 from lewis_hydra.analysis.comparison.runs import counted_once
-from lewis_hydra.analysis.rows import DEFAULT_ROW, KEYS, SIZES
-from lewis_hydra.analysis.settings import count_distinct, group_by, normalised, varying_keys
+from lewis_hydra.analysis.design import Design
+from lewis_hydra.analysis.grouping import count_distinct, group_by
+from lewis_hydra.analysis.records import DEFAULT_ROW, Runs, converged, playable
 from lewis_hydra.config.parts import USER_CLASS_KEYS
 from lewis_hydra.store import Store
 from lewis_hydra.store.files import Json
@@ -31,11 +33,11 @@ _FIXED = [c for c in KEYS if c in _NOT_THE_PAPERS or not c.startswith(("seed", *
 class Study:
     """The runs that a report is about. Those from CSV files have no histories or languages."""
 
-    def __init__(self, rows: list[Json], store: Store | None = None) -> None:
-        self.rows = normalised(rows)
+    def __init__(self, rows: Runs, store: Store | None = None) -> None:
+        self.rows = Design(rows).runs
         self.folders = store.folders() if store else {}
         self.sweeps = {sweep.name: sweep.runs for sweep in read_sweeps(store)} if store else {}
-        played = [row for row in self.rows if row["status"] != "skipped"]
+        played = playable(self.rows)
         ids = {row["run_id"] for row in played}
         self.name = next((n for n, runs in reversed(self.sweeps.items()) if ids <= runs), None)
         ours = [row for row in played if all(row[key] == DEFAULT_ROW[key] for key in _FIXED)]
@@ -60,33 +62,33 @@ class RunGroup:
     """Runs that differ only in the seed and in the axes of one analysis."""
 
     name: str
-    rows: list[Json]
+    rows: Runs
 
     @property
-    def converged(self) -> list[Json]:
-        return [row for row in self.rows if row["converged"]]
+    def converged(self) -> Runs:
+        return converged(self.rows)
 
 
-def run_groups(rows: list[Json], axes: Sequence[str] = ()) -> list[RunGroup]:
+def run_groups(rows: Runs, axes: Sequence[str] = ()) -> list[RunGroup]:
     """Group the runs that differ only in their seed, the four sizes and `axes`.
 
     The largest group comes first. Each is named by what sets it apart.
     """
     found = []
     for _, of_recipe in group_by(rows, ["recipe"]):
-        apart = [key for key in varying_keys(of_recipe, within=()) if key not in (*SIZES, *axes)]
+        apart = [key for key in Design(of_recipe).varying() if key not in (*SIZES, *axes)]
         for shared, members in group_by(of_recipe, ["recipe", *apart]):
             found.append(RunGroup(assignments(shared), members))
     return sorted(found, key=lambda group: -len(group.rows))
 
 
-def count_runs(rows: list[Json]) -> Json:
+def count_runs(rows: Runs) -> Json:
     counts = Counter(row["status"] for row in rows)
-    converged = sum(bool(row["converged"]) for row in rows)
+    successes = len(converged(rows))
     return {
         "runs": len(rows),
-        "converged": converged,
-        "unconverged": counts["done"] - converged,
+        "converged": successes,
+        "unconverged": counts["done"] - successes,
         "failed": counts["failed"],
         "unfinished": len(rows) - counts["done"] - counts["failed"] - counts["skipped"],
     }

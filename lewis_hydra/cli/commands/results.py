@@ -6,18 +6,13 @@ SciPy and Matplotlib are slow to import, so only the commands that need them do.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from lewis_hydra.analysis.rows import (
-    COLUMNS,
-    MAIN_COLUMNS,
-    SIZES,
-    all_columns,
-    filtered,
-    find_column,
-)
+from lewis_hydra.analysis.columns import COLUMNS, MAIN_COLUMNS, SIZES, find_column
+from lewis_hydra.analysis.grouping import count_distinct
+from lewis_hydra.analysis.records import all_columns
+from lewis_hydra.analysis.rows import filtered
 from lewis_hydra.analysis.settings import (
     OF_ALL,
     MeanAndSd,
-    count_distinct,
     further_measures,
     keys_to_show,
     means_by_setting,
