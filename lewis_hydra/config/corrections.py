@@ -17,6 +17,6 @@ def corrections_for(config: Config) -> list[str] | None:
         "length": config.channel.length_cost and stops_early and not config.is_learner,
         "listening": population.generations > 1 and population.listening_steps,
         "noise": config.channel.noise and phases and config.estimator.messages_per_input > 1,
-        "trials": config.game.kind == "discrimination",
+        "trials": config.game.task_kind.has_candidates,
     }
     return [name for name, applied in applies.items() if applied] or None

@@ -5,8 +5,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from lewis_hydra.config.agent import Network
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.keys import keys_of
-from lewis_hydra.config.schema import Config, Network
+from lewis_hydra.config.schema import Config
 
 ID_LENGTH = 12
 
@@ -17,14 +19,14 @@ def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
     Without `keep_neutral`, those at their neutral values are left out, as they are from the id.
     """
     values = {}
-    for name, section, in_id, neutral in keys_of(config.__class__).values():
+    for name, key in keys_of(config.__class__).items():
         value = getattr(config, name)
-        if in_id == "never":
+        if key.in_id == "never":
             continue
-        if section:
+        if key.section:
             if inner := science(value, keep_neutral=keep_neutral):  # an empty one would be hashed
                 values[name] = inner
-        elif keep_neutral or in_id == "always" or value != neutral:
+        elif keep_neutral or key.in_id == "always" or value != key.default:
             values[name] = value
     return values
 
@@ -50,7 +52,8 @@ def label(config: Config) -> str:
     game, channel, agent = config.game, config.channel, config.agent
     networks = dict.fromkeys(map(_network_label, (agent.of_sender, agent.of_receiver)))
     words = [
-        *([game.kind] if game.kind != "reconstruction" else []),
+        *(["own"] if game.task else []),
+        *([game.name] if game.name != GameConfig.name else []),
         f"data{game.n_inputs}" if game.data else f"att{game.i_att}-val{game.i_val}",
         f"voc{channel.c_voc}-{'max' if channel.variable else 'len'}{channel.c_len}",
         *(["custom"] if agent.custom else networks),

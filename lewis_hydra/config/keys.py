@@ -1,51 +1,116 @@
-"""How a key is declared, which decides whether it is part of a run's id."""
+"""How a key is declared.
 
-from collections.abc import Mapping
-from dataclasses import MISSING, field, fields, is_dataclass, replace
+A key is a field of a section's dataclass. Its declaration has all that the rest of the code needs
+to know about it, and the docstring below it is its help.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, cast
 
+from lewis_hydra.config.kinds import Engines, Kind
 from lewis_hydra.errors import UserError
 
+if TYPE_CHECKING:
+    from lewis_hydra.config.schema import Config
+
 T = TypeVar("T")
+MANY = 10**12  # an upper bound that nobody would reach
+Named = Literal["class", "classes", "file", "run"]
 
 
-def operational(default: T) -> T:
-    """Declare a key that changes how a run is carried out, and so is never in its id."""
-    return field(default=default, metadata={"in_id": "never"})
+class Condition(NamedTuple):
+    """Something that a key needs of the rest of the config."""
+
+    holds: Callable[["Config"], object]
+    otherwise: str  # what the user is told if it does not hold
 
 
-def optional(neutral: T) -> T:
+class Facts(TypedDict, total=False):
+    """What a declaration may say. `Key` explains each."""
+
+    range: tuple[float, float]
+    choices: Mapping[str, Engines | Kind]
+    engines: Engines
+    in_stage: bool
+    acts_if: Collection[Condition]
+    allowed_if: Collection[Condition]
+    names: Named
+    from_planning: bool
+
+
+@dataclass(frozen=True)
+class Key:
+    """What is declared about one key."""
+
+    in_id: Literal["always", "never", "unless neutral"] = "always"
+    default: object = None
+    name: str = ""
+    section: type | None = None  # its dataclass, if it has keys of its own
+    range: tuple[float, float] | None = None  # inclusive, for its value or each item of its list
+    # The words that it takes, each with the fast engines that know it, or with its record.
+    choices: Mapping[str, Engines | Kind] = field(default_factory=dict)
+    engines: Engines = ()  # for a key without choices, the fast engines that know it
+    in_stage: bool = False  # whether a stage may set it
+    acts_if: Collection[Condition] = ()  # if one fails, no value changes a bit of the run
+    allowed_if: Collection[Condition] = ()  # if one fails, only the default is accepted
+    names: Named | None = None  # the work of a user's that its value names, which is pinned
+    from_planning: bool = False  # whether planning fills it in, so that nobody types it
+
+    def engines_for(self, value: Any) -> Engines:
+        """Return the fast engines that were taught this value."""
+        if not self.choices:
+            return self.engines
+        choice = self.choices[value]
+        return choice.engines if isinstance(choice, Kind) else choice
+
+
+def hashed(default: T, **facts: Unpack[Facts]) -> T:
+    """Declare a key that is in every run's id. A new key never is: see `optional`."""
+    return field(default=default, metadata={"key": Key("always", default, **facts)})
+
+
+def optional(neutral: T, **facts: Unpack[Facts]) -> T:
     """Declare a key that changes nothing at `neutral`, and is in the id only at other values.
 
     Every new key is one, so that stored runs keep their ids. A neutral value never changes: to
     change what users get by default, edit `conf/`.
     """
-    return field(default=neutral, metadata={"in_id": "unless neutral"})
+    return field(default=neutral, metadata={"key": Key("unless neutral", neutral, **facts)})
 
 
-class Key(NamedTuple):
-    """What the schema says about one key."""
+def operational(default: T, **facts: Unpack[Facts]) -> T:
+    """Declare a key that changes how a run is carried out, and so is never in its id."""
+    return field(default=default, metadata={"key": Key("never", default, **facts)})
 
-    name: str
-    section: type | None  # its schema, if it has keys of its own
-    in_id: str  # always, never, or unless neutral
-    default: object
+
+def operational_collection(make: Callable[[], T], **facts: Unpack[Facts]) -> T:
+    """Declare an operational list, dictionary or section, whose default `make` returns."""
+    return field(default_factory=make, metadata={"key": Key("never", **facts)})
 
 
 @cache
 def keys_of(schema: type) -> dict[str, Key]:
-    """Give a section's keys by name. It is cached, since reading a store asks for every run."""
+    """Return a section's keys by name. It is cached, since reading a store asks for every run."""
     return {
-        key.name: Key(
-            key.name,
-            cast(type, key.type) if is_dataclass(key.type) else None,
-            key.metadata.get("in_id", "always"),
-            None if key.default is MISSING else key.default,
+        each.name: replace(
+            each.metadata.get("key", Key()),
+            name=each.name,
+            section=each.type if is_dataclass(each.type) else None,
         )
-        for key in fields(schema)
+        for each in fields(schema)
     }
+
+
+def leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Key, Any]]:
+    """Yield the dotted name, the declaration and the value of every key that is no section."""
+    for name, key in keys_of(config.__class__).items():
+        if key.section:
+            yield from leaves(getattr(config, name), f"{prefix}{name}.")
+        else:
+            yield prefix + name, key, getattr(config, name)
 
 
 class UnknownKeyError(UserError):
@@ -54,7 +119,8 @@ class UnknownKeyError(UserError):
 
 def build(schema: type, values: Mapping[str, Any], prefix: str = "") -> Any:
     """Make a config or a section from plain data. Absent keys take their defaults."""
-    keys, arguments = keys_of(schema), dict(values)
+    keys = keys_of(schema)
+    arguments = dict(values)
     for name, value in values.items():
         if name not in keys:
             similar = get_close_matches(str(name), keys, n=1, cutoff=0)[0]
@@ -69,7 +135,8 @@ def with_values(config: T, values: Mapping[str, Any]) -> T:
     changed: Any = config
     for key, value in values.items():
         name, _, rest = key.partition(".")
-        is_dict, new = isinstance(changed, dict), value
+        is_dict = isinstance(changed, dict)
+        new = value
         if rest:
             new = with_values(changed[name] if is_dict else getattr(changed, name), {rest: value})
         changed = changed | {name: new} if is_dict else replace(changed, **{name: new})

@@ -10,27 +10,17 @@ from difflib import get_close_matches
 from types import NoneType
 from typing import Any, get_args, get_type_hints
 
+from lewis_hydra.config.agent import ROLES
 from lewis_hydra.config.identity import flatten
 from lewis_hydra.config.keys import keys_of, with_values
-from lewis_hydra.config.schema import Config
+from lewis_hydra.config.schema import DECLARED, Config
 from lewis_hydra.errors import UserError
 
-ROLES = ("sender", "receiver")
+__all__ = ["ROLES"]
 PREDECESSOR = "predecessor"  # as a teacher: what each Sender said at the end of the stage before
 
 STAGE_FIELDS = ("steps", "name", "imitate", "frozen", "renew")
-# The keys that a stage may set. The agents and the task are made once, so theirs are not here.
-STAGE_KEYS = (
-    *(f"channel.{key}" for key in ("noise", "length_cost", "laziness")),
-    *(f"estimator.{key}" for key in ("entropy_weight", "heat", "cost_margin", "anneal_steps")),
-    *(f"estimator.{key}" for key in ("temperature", "final_temperature", "messages_per_input")),
-    *(f"estimator.{key}" for key in ("reward", "hard")),
-    *(f"optimizer.{key}" for key in ("lr", "weight_decay", "decay_steps", "cold_factor")),
-    *(f"optimizer.{key}" for key in ("sender_lr", "receiver_lr", "clip_norm")),
-    *(f"training.{key}" for key in ("batch_size", "revisit", "eval_every", "stop_acc")),
-    *(f"training.{key}" for key in ("patience", "phase_patience", "give_up_below")),
-    "agent.reset_receiver_every",
-)
+STAGE_KEYS = [name for name, key in DECLARED.items() if key.in_stage]
 
 # With these values, only its number of steps ends a stage.
 _NO_OTHER_END: dict[str, Any] = {

@@ -1,14 +1,16 @@
 """The engines, by their `training.path`, and which runs each can play.
 
-A fast engine lists the keys that it knows. It declines a run in which any other key is away from
-its neutral value, so a new key is never ignored: it runs on `reference` until it is listed here.
+A key's declaration names the fast engines that know it, or each of its values. They decline a run
+that uses any other, so nothing new is ever ignored: it runs on `reference` until they are taught.
 """
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from lewis_hydra.config import Config, flatten, science
+from lewis_hydra.config import Config, keys_without_effect
+from lewis_hydra.config.keys import leaves
+from lewis_hydra.config.stages import stages_of
 from lewis_hydra.errors import UserError
 
 # From so many units on, products are worth a library call, several threads, or converting to bf16.
@@ -17,53 +19,25 @@ MAX_GRAPHS = 16  # one for each pair of agents, and each takes several steps to 
 BEYOND_COST = ("setup", "loss", "after_step")  # the members of a method that `shared` cannot call
 
 
-def _keys(**groups: str) -> frozenset[str]:
-    return frozenset(f"{group}.{name}" for group, names in groups.items() for name in names.split())
-
-
-_SHARED_KEYS = {"seed", "parent", "language", "corrections", "methods"} | _keys(
-    game="i_att i_val values split split_seed sample data frequencies standardize "
-    "test_fraction validation_fraction name candidates test_candidates distractors task "
-    "shared_attributes view",
-    channel="c_voc c_len noise variable length_cost laziness",
-    agent="cell hidden layers sender_cell sender_hidden sender_layers sender_embedding "
-    "receiver_cell receiver_hidden receiver_layers receiver_embedding reset_receiver_every "
-    "impatient input_gain memory_bias memory_spread sender_from receiver_from encoder",
-    population="senders receivers sender_speeds receiver_speeds "
-    "generations imitation_steps listening_steps pairs",
-    estimator="name baseline messages_per_input entropy_weight cost_margin heat "
-    "heat_length trials_per_message temperature final_temperature anneal_steps reward hard",
-    optimizer="name lr beta1 beta2 weight_decay decay_steps cold_factor lr_width "
-    "sender_lr receiver_lr clip_norm",
-    training="batch_size order revisit revisit_memory epoch_repeats max_epochs max_steps "
-    "eval_every stop_acc patience phase_patience give_up_below precision path frozen stages",
-)
-# A graph would not call a method's `cost` again, nor draw a user's view afresh in Python.
-_STATIC_KEYS = _SHARED_KEYS - {"methods", "game.view"} | _keys(agent="sender receiver heads")
-
-
-def _unknown(config: Config, known: Set[str]) -> Iterator[str]:
-    """Yield the keys that this run uses and that an engine does not know."""
-    in_stages = (key for stage in config.training.stages or () for key in stage if "." in key)
-    for key in (*flatten(science(config, keep_neutral=False)), *in_stages):
-        parts = key.split(".")  # a user's class brings keys of its own, under one of ours
-        if parts[0] not in known and (ours := ".".join(parts[:2])) not in known:
-            yield ours
+def _untaught(config: Config, engine: str) -> Iterator[str]:
+    """Yield the keys and the values that this run uses, and that an engine was not taught."""
+    for stage in stages_of(config) if config.training.stages else ():
+        yield from _untaught(stage.config, engine)
+    for name, key, value in leaves(config):
+        is_unused = key.in_id == "never" or (key.in_id != "always" and value == key.default)
+        if is_unused or engine in key.engines_for(value) or name in keys_without_effect(config):
+            continue
+        yield f"{name}={value}" if key.choices else name
 
 
 def _shared_declines(config: Config) -> Iterator[str]:
-    yield from _unknown(config, _SHARED_KEYS)
-    agent = config.agent
-    cells = [agent.of_receiver.cell, *([] if config.is_learner else [agent.of_sender.cell])]
-    yield from (f"agent.cell={cell}" for cell in cells if cell not in ("gru", "lstm"))
+    yield from _untaught(config, "shared")
     plain = config.training.cost_only or ()
     yield from (f"methods.{name}" for name in config.methods or () if name not in plain)
-    if config.estimator.name != "reinforce":
-        yield f"estimator.name={config.estimator.name}"
 
 
 def _static_declines(config: Config) -> Iterator[str]:
-    yield from _unknown(config, _STATIC_KEYS)
+    yield from _untaught(config, "static")
     if len(config.population.links) > MAX_GRAPHS:
         yield f"a population of more than {MAX_GRAPHS} pairs"
     # A graph would freeze their Python-side logic, so their authors must ask for one.
@@ -99,8 +73,6 @@ def check_engine(config: Config) -> None:
     path = config.training.path
     if path == "auto":
         return
-    if path not in ENGINES:
-        raise UserError(f"training.path must be one of auto, {', '.join(ENGINES)}, not {path!r}")
     if declined := dict.fromkeys(ENGINES[path].declines(config)):
         raise UserError(f"training.path={path} cannot play {', '.join(declined)}")
     if path == "shared" and config.device.startswith("cuda"):

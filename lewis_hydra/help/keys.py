@@ -1,22 +1,30 @@
 """Explain the keys and the groups' options, with their defaults, ranges and part in the id."""
 
+import ast
 from collections.abc import Iterator
-from dataclasses import asdict
+from inspect import getdoc
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from lewis_hydra.config import Config, flatten, science
-from lewis_hydra.config.keys import keys_of
-from lewis_hydra.config.parts import USER_CLASS_GROUPS, USER_CLASS_KEYS
-from lewis_hydra.config.schema import READING_KEYS
-from lewis_hydra.config.stages import STAGE_KEYS
-from lewis_hydra.config.validation import MAX_INPUTS, MAX_MEMORY_GB, choices_of, range_of
+from lewis_hydra.config import Config, flatten
+from lewis_hydra.config.game import MAX_INPUTS
+from lewis_hydra.config.keys import MANY, Key, keys_of, leaves
+from lewis_hydra.config.kinds import CellKind, Kind
+from lewis_hydra.config.schema import DECLARED
+from lewis_hydra.config.validation import MAX_MEMORY_GB
+from lewis_hydra.help.docstrings import class_section, definition
 from lewis_hydra.help.texts import Entry, Section, in_range, one_of, read_texts
 from lewis_hydra.launching.hydra.expansion import MAX_RUNS
-from lewis_hydra.launching.hydra.schema import CONF, LaunchConfig, SlurmConfig
+from lewis_hydra.launching.hydra.schema import (
+    CONF,
+    LaunchConfig,
+    SendersConfig,
+    SlurmConfig,
+    SweepConfig,
+)
 from lewis_hydra.tables import as_typed
 
 GROUPS = ("recipe", "experiment", "game", "channel", "agent", "estimator", "optimizer")
@@ -35,63 +43,88 @@ _LIMITS = (
     f"A step that is estimated to need over {MAX_MEMORY_GB} GB is refused, and so is a sweep of "
     f"over {MAX_RUNS:,} runs."
 )
-_IN_ID = flatten(science(Config())).keys()
 
 
-def defaults() -> dict[str, Any]:
-    """Give every key that a launch takes, with its value where nothing is typed."""
-    values = dict(_leaves(LaunchConfig(), ""))
-    values |= {f"hydra.launcher.{k}": v for k, v in asdict(SlurmConfig()).items() if k[0] != "_"}
-    return values | {"hydra/launcher": "basic", "hydra/sweeper": "basic"} | SEARCH_DEFAULTS
-
-
-def _leaves(config: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for key in keys_of(config.__class__).values():
-        if key.section:
-            yield from _leaves(getattr(config, key.name), f"{prefix}{key.name}.")
-        else:
-            yield prefix + key.name, getattr(config, key.name)
+def declarations() -> dict[str, tuple[Key, Any]]:
+    """Return every key that a launch takes, with its declaration and its default."""
+    found = [*leaves(LaunchConfig()), *leaves(SlurmConfig(), "hydra.launcher.")]
+    of_hydra = {"hydra/launcher": "basic", "hydra/sweeper": "basic"} | SEARCH_DEFAULTS
+    found += [(name, Key(), default) for name, default in of_hydra.items()]
+    return {name: (key, default) for name, key, default in found if "._" not in name}
 
 
 def key_sections(config_dir: Path | None = None) -> list[Section]:
-    """Give all keys by section. A group has our options, and those in the user's `config_dir`."""
-    values, sections = defaults(), []
+    """Return all keys by section. A group has our options, and those in the user's `config_dir`."""
+    declared = declarations()
     recipes = {file.stem: _sets(file) for file in sorted(CONF.glob("recipe/*.yaml"))}
-    for title, texts in read_texts("keys").items():
+    folders = [config_dir, CONF] if config_dir else [CONF]  # as in Hydra, ours hide the user's
+    sections = []
+    for title, texts in _texts().items():
         about = texts.pop("about")
-        entries = [
-            Entry(key, text, " ".join(_facts(key, values[key], recipes)))
-            for key, text in texts.items()
-        ]
-        folders = [config_dir, CONF] if config_dir else [CONF]  # as in Hydra, ours hide the user's
+        entries = [_entry(name, text, *declared[name], recipes) for name, text in texts.items()]
         files = {file.stem: file for f in folders for file in f.glob(f"{title}/*.yaml")}
         options = [_option(files[name]) for name in sorted(files) if title in GROUPS]
         sections.append(Section(title, about, entries, tuple(options)))
     return [*sections, Section("limits", _LIMITS, [])]
 
 
-def _facts(key: str, default: object, recipes: dict[str, dict[str, Any]]) -> Iterator[str]:
+def _texts() -> dict[str, dict[str, str]]:
+    """Return the text of every key, by section and name. That named `about` is the section's."""
+    topics = read_texts("keys")
+    topics["general"] |= _docstrings(Config, "") | _docstrings(LaunchConfig, "")
+    topics["recipe"]["recipe"] = topics["general"].pop("recipe")
+    topics["sweep"] |= _docstrings(SweepConfig, "sweep.")
+    topics["sweep"] |= _docstrings(SendersConfig, "sweep.senders.")
+    topics["slurm"] |= _docstrings(SlurmConfig, "hydra.launcher.")
+    sections = {
+        name: {"about": getdoc(key.section) or ""} | _docstrings(key.section, f"{name}.")
+        for name, key in keys_of(Config).items()
+        if key.section
+    }
+    first = {title: topics[title] for title in ("general", "classes", "recipe", "experiment")}
+    return first | sections | topics
+
+
+def _docstrings(schema: type, prefix: str) -> dict[str, str]:
+    """Read the docstring below each key that a dataclass declares."""
+    node = definition(schema.__module__.partition(".")[2], schema.__name__)
+    texts = {entry.name[1:]: entry.text for entry in class_section("", node, "").entries}
+    return {prefix + name: texts[name] for name in keys_of(schema) if texts.get(name)}
+
+
+def _entry(
+    name: str, text: str, key: Key, default: object, recipes: dict[str, dict[str, Any]]
+) -> Entry:
+    for word, choice in key.choices.items():
+        if isinstance(choice, Kind) and not isinstance(choice, CellKind):  # cells share classes
+            module, _, class_name = choice.location.rpartition(".")
+            text += f"\n\n`{word}`: {ast.get_docstring(definition(module, class_name))}"
+    return Entry(name, text, " ".join(_facts(name, key, default, recipes)))
+
+
+def _facts(
+    name: str, key: Key, default: object, recipes: dict[str, dict[str, Any]]
+) -> Iterator[str]:
+    names_classes = key.names in ("class", "classes")
     others: dict[str, list[str]] = {}
     for recipe, values in recipes.items():
-        if key != "recipe" and values.get(key, default) != default:
-            others.setdefault(_spelt(values[key]), []).append(f"`recipe={recipe}`")
-    if key not in (*USER_CLASS_KEYS, *USER_CLASS_GROUPS):
+        if name != "recipe" and values.get(name, default) != default:
+            others.setdefault(_typed(values[name]), []).append(f"`recipe={recipe}`")
+    if not names_classes:
         changed = "".join(f", or `{v}` with {' and '.join(names)}" for v, names in others.items())
-        yield f"The default is `{_spelt(default)}`{changed}."
-    if choices := choices_of(key):
-        yield one_of(choices)
-    if bounds := range_of(key):
-        is_list = key == "game.values" or key.endswith("_speeds")
-        yield in_range(*bounds, "Each item" if is_list else "It")
-    if key in _IN_ID:
+        yield f"The default is `{_typed(default)}`{changed}."
+    if key.choices:
+        yield one_of(key.choices)
+    if key.range:
+        low, high = key.range
+        yield in_range(low, None if high == MANY else high)
+    if name in DECLARED and key.in_id != "never":
         yield "It is part of a run's id."
-    elif key.removeprefix("game.") in READING_KEYS:
+    elif not name.startswith(("hydra", "sweep.", "recipe")):
         yield "The key itself is not part of a run's id."
-    elif not key.startswith(("hydra", "sweep.", "recipe")):
-        yield "It is not part of a run's id."
-    if key in (*USER_CLASS_KEYS, *USER_CLASS_GROUPS):
+    if names_classes:
         yield "The topic `classes` says where your code is found."
-    if key in STAGE_KEYS:
+    if key.in_stage:
         yield "A stage may set it."
 
 
@@ -102,7 +135,7 @@ def _option(file: Path) -> Entry:
     group = file.parent.name
     if group == "experiment" or not file.is_relative_to(CONF):
         return Entry(f"{group}={file.stem}", comment)
-    words = [f"`{key}={_spelt(value)}`" for key, value in _sets(file).items() if key != "recipe"]
+    words = [f"`{key}={_typed(value)}`" for key, value in _sets(file).items() if key != "recipe"]
     return Entry(f"{group}={file.stem}", comment, f"It sets {', '.join(words)}.")
 
 
@@ -113,6 +146,6 @@ def _sets(file: Path) -> dict[str, Any]:
     return flatten(yaml.safe_load(text), prefix)
 
 
-def _spelt(value: object) -> str:
-    """Spell a value as a user would type it, with 0 for 0.0."""
+def _typed(value: object) -> str:
+    """Write a value as a user would type it, with 0 for 0.0."""
     return as_typed(value).removesuffix(".0") if isinstance(value, float) else as_typed(value)

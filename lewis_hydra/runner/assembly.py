@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
-from lewis_hydra.config.parts import FEED_FORWARD, TASKS, load_part, user_classes
+from lewis_hydra.config.parts import user_classes
 from lewis_hydra.config.schema import Network
 from lewis_hydra.config.stages import ROLES
 from lewis_hydra.engines.hardware import Hardware
@@ -18,7 +18,6 @@ from lewis_hydra.engines.reference import ReferenceEngine
 from lewis_hydra.engines.table import load_engine
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import (
-    FeedForwardReceiver,
     FrozenSender,
     Receiver,
     Sender,
@@ -94,7 +93,7 @@ class RunParts:
         config, game, device = self.config, self.config.game, self.hardware.device
         objects = make_objects(game, load_arrays(game, self.store))
         if game.task is None:
-            task: Task = load_part(TASKS[game.name])(config, objects, device)
+            task: Task = game.task_kind.load()(config, objects, device)
             return task
         with sources.user_errors("game.task", game.task):
             return CustomTask(config, objects, device, make_rules(game, self.store)[0])
@@ -137,8 +136,9 @@ class RunParts:
 
         if agent.receiver:
             return self._own_agent("receiver", Receiver, keywords)
-        kind = FeedForwardReceiver if agent.of_receiver.cell == FEED_FORWARD else Receiver
-        return kind(**keywords())
+        cell = agent.of_receiver.kind
+        make = Receiver if cell.is_sequential else cell.load()
+        return make(**keywords())
 
     def _network(self, network: Network) -> dict[str, Any]:
         """Give the keywords that our Sender and our Receiver have in common."""

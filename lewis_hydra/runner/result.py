@@ -55,11 +55,8 @@ def conclude(
     """
     last, progress, languages = history[-1], trainer.progress, _languages(trainer)
     converged, learner = last["train_acc"] > CONVERGED_ABOVE, trainer.config.is_learner
-    # Counted within the last stage. In discrimination, the report may be the first to find it.
+    # Counted within the last stage. Where chance deals, the report may be the first to find it.
     converged_at = progress.converged_at or progress.step_in_stage
-    # Only reconstruction has an accuracy for each attribute.
-    by_attribute, evaluator = trainer.config.game.kind == "reconstruction", trainer.evaluator
-    holdout = evaluator.holdout_accuracy() if by_attribute and not learner else None
     scores = _score(trainer, languages, store)
     of_game = {key.removeprefix(EXTRA): last[key] for key in last if key.startswith(EXTRA)}
     result = {
@@ -67,10 +64,11 @@ def conclude(
         "stop_reason": trainer.stop_reason,
         "steps": progress.step,
         "steps_to_converge": converged_at if converged else None,
+        "holdout_acc": None,
+        "ablations": None,
+        **trainer.task.final_scores(trainer.evaluator.pairs),
         **{k: v for k, v in last.items() if k not in _OF_TRAINING and not k.startswith(EXTRA)},
-        "holdout_acc": last.get("holdout_acc", holdout),  # a user's split may have that name
         "learning_speed": _learning_speed(trainer, history) if learner else None,
-        "ablations": evaluator.ablate() if by_attribute else None,
         **scores,
         "extra": of_game | scores["extra"],
     }

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     items: Tensor  # [rows]
     candidates: Tensor  # [rows, candidates], or [rows, trials, candidates]
     weight: Tensor  # [rows] each row's share of the loss; 0 for padding
-    sampling: Tensor  # uniform: [rows, c_len] for REINFORCE, [rows, c_len, n_symbols] for Gumbel
+    sampling: Tensor  # uniform: [rows, c_len], or [rows, c_len, n_symbols] if relaxed
     corruption: Tensor  # [rows, c_len] the symbol that noise puts there, or -1
 
     @property
@@ -74,7 +74,7 @@ class Batches:
         in_order = self.config.training.order == "fixed"
         chosen = self._in_order(step) if in_order else self._at_random(converged)
         rows = chosen.numel() * estimator.messages_per_input
-        per_symbol = (channel.n_symbols,) if estimator.name == "gumbel" else ()
+        per_symbol = (channel.n_symbols,) if estimator.kind.is_relaxed else ()
         sampling = torch.rand((rows, channel.c_len, *per_symbol), device=device)
         corruption = self.channel.draw_noise(rows, device)
         trial = self.task.deal(self.train.index_select(0, chosen))

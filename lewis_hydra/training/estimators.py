@@ -124,9 +124,9 @@ class Tempered(LeaveOneOutReinforce):
 
 
 class Gumbel(Estimator):
-    """Gumbel-softmax (Jang et al., 2017): a discrete symbol, with its relaxation's gradient.
+    """Straight-through Gumbel-softmax: a discrete symbol, with its relaxation's gradient.
 
-    With `estimator.hard=false`, the relaxed symbol itself is sent.
+    It follows Jang, Gu and Poole (2017), Categorical Reparameterization with Gumbel-Softmax.
     """
 
     passes_gradients = True
@@ -174,12 +174,18 @@ class CustomEstimator(Estimator):
         return super().advantage(cost, log_prob) * self.passes_gradients
 
 
+def make_reinforce(config: Config, device: torch.device) -> Estimator:
+    """REINFORCE, with the baseline that `estimator.baseline` names."""
+    if config.estimator.is_hot:
+        return Tempered(config, device)
+    if config.estimator.is_leave_one_out:
+        return LeaveOneOutReinforce(config, device)
+    return RunningMeanReinforce(config, device)
+
+
 def make_estimator(config: Config, device: torch.device, own: Any = None) -> Estimator:
     """Make the estimator that a config names, or wrap the user's `own`."""
     if own is not None:
         return CustomEstimator(config, device, own)
-    if config.estimator.name == "gumbel":
-        return Gumbel(config, device)
-    if config.estimator.baseline == "leave_one_out":
-        return (Tempered if config.estimator.heat else LeaveOneOutReinforce)(config, device)
-    return RunningMeanReinforce(config, device)
+    estimator: Estimator = config.estimator.kind.load()(config, device)
+    return estimator

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from math import ceil, prod
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from lewis_hydra.config import Config
 from lewis_hydra.game.round import Round
-from lewis_hydra.game.tasks.base import Task, Trial
+from lewis_hydra.game.tasks.base import GreedyPair, Task, Trial
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.training.population import Population
 from lewis_hydra.training.randomness import own_random_numbers
@@ -23,7 +24,6 @@ TRIALS_IN_TRAINING, TRIALS_TO_REPORT = 1024, 8192
 # How many sets of TRIALS_TO_REPORT must confirm an accuracy. A run has so many evaluations that,
 # with a single set, one of them would pass by luck.
 CONFIRMATIONS = 4
-MAX_ABLATED_ROWS = 2000
 _DEALT_AT_ONCE = 1024  # fixed, so that the trials depend on the game alone
 _FLOATS_AT_ONCE = 2**23
 
@@ -167,60 +167,33 @@ class Evaluator:
             means[f"{name}_weighted"] = float(np.average(values.cpu().numpy(), weights=own))
         return means
 
-    def guesses(self) -> dict[str, Any]:
-        """Give the first pair's `guess` for each input and whether it is `correct`, by split.
+    @property
+    def pairs(self) -> list[GreedyPair]:
+        return [
+            GreedyPair(partial(self.speak, sender), partial(self.listen, receiver))
+            for sender, receiver in self.agents.pairs
+        ]
 
-        They are in the order of the items. A guess is the attributes' values, or in discrimination
-        on a user's data the item that was picked. A user's task has none.
+    def guesses(self) -> dict[str, Any]:
+        """Return, by split, whether the first pair is `correct` on each input, and its `guess`.
+
+        They are in the order of the items.
         """
-        task, game, (sender, receiver) = self.task, self.config.game, self.agents.pairs[0]
+        task = self.task
+        speak, listen = self.pairs[0]
         answers = {}
         for split, items in task.splits.items():
             if not len(items):
                 continue
-            with own_random_numbers(task.device, game.split_seed):
+            with own_random_numbers(task.device, self.config.game.split_seed):
                 trial = self._deal(items, split)
-            guess, order = self.listen(receiver, self.speak(sender, items), trial), items.argsort()
+            guess = listen(speak(items), trial)
+            order = items.argsort()
             answers[split] = {"correct": task.right(guess, trial)[order].bool().tolist()}
-            if game.kind == "discrimination":
-                picked = trial.candidates.gather(1, guess[:, None])[:, 0]
-                guess = picked if game.found else task.attributes[picked]
-            if game.kind != "own":
-                answers[split]["guess"] = guess[order].tolist()
+            kept = task.guess_to_store(guess, trial)
+            if kept is not None:
+                answers[split]["guess"] = kept[order].tolist()
         return answers
-
-    def ablate(self) -> dict[str, list[list[float]]]:
-        """Measure which positions carry which attribute, by shuffling them across messages.
-
-        It gives the first pair's accuracy by position and attribute. `keep_one` shuffles all
-        positions but one, each on its own, and `shuffle_one` shuffles only that one.
-        """
-        items, (sender, receiver) = self.task.splits["train"], self.agents.pairs[0]
-        trial = self.task.deal(items[:MAX_ABLATED_ROWS])  # they are in random order
-        said, shuffler = self.speak(sender, trial.items), np.random.RandomState(0)
-        shuffled = torch.stack([column[shuffler.permutation(len(said))] for column in said.T], 1)
-        positions = torch.eye(said.shape[1], dtype=torch.bool, device=said.device)
-
-        def accuracy(kept: Tensor) -> list[float]:
-            symbols = self.round.channel.symbols(said.where(kept, shuffled))
-            guesses = self.listen(receiver, symbols, trial)
-            return (guesses == self.task.attributes[trial.items]).double().mean(dim=0).tolist()
-
-        return {
-            "keep_one": [accuracy(position) for position in positions],
-            "shuffle_one": [accuracy(~position) for position in positions],
-        }
-
-    def holdout_accuracy(self) -> float | None:
-        """Score the released split's inputs that have one 0, on their other attributes."""
-        items = self.task.tensor(self.task.objects.holdout)
-        if not len(items):
-            return None
-        inputs, trial = self.task.attributes[items], self.task.deal(items)
-        guesses = torch.stack(
-            [self.listen(r, self.speak(s, items), trial) for s, r in self.agents.pairs]
-        )
-        return ((guesses == inputs) | (inputs == 0)).all(dim=2).double().mean().item()
 
 
 def _short(split: str) -> str:

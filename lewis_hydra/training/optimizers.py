@@ -13,7 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lewis_hydra.config.schema import Config, OptimizerConfig
+from lewis_hydra.config import Config
+from lewis_hydra.config.optimizer import OptimizerConfig
 from lewis_hydra.game.agents.sender_receiver import Receiver, Sender
 from lewis_hydra.training.population import Population
 
@@ -53,6 +54,8 @@ class Optimizer:
     `join` allows each built-in agent's parameters to be moved into one tensor, which is quicker.
     """
 
+    decoupled = False  # whether weight decay shrinks the weights, or is part of the gradient
+
     def __init__(
         self, config: OptimizerConfig, agents: Iterable[nn.Module], join: bool = True
     ) -> None:
@@ -60,7 +63,6 @@ class Optimizer:
         device = next(p for agent in self.agents for p in agent.parameters()).device
         self.lr = torch.tensor(config.lr, device=device)
         self.decay = torch.full_like(self.lr, config.weight_decay)
-        self.decoupled = config.name in ("adamw", "soap")  # else the decay is part of the gradient
         self.cold = False
         self.factors: dict[nn.Module, float] = {}  # of the rate, for agents that have their own
         self.slots: dict[nn.Module, list[Slot]] = {}  # what is stepped
@@ -147,20 +149,44 @@ class Optimizer:
             nn.utils.clip_grad_norm_(parameters, self.config.clip_norm)
 
     def _update(self, module: nn.Module, lr: Tensor, decay: Tensor | None) -> None:
-        beta1, beta2 = self.config.beta1, self.config.beta2
-        for parameter, grad, mean, square, step in self.slots[module]:
+        for state in self.slots[module]:
             if decay is not None and self.decoupled:
-                parameter.mul_(1 - lr * decay)
+                state.parameter.mul_(1 - lr * decay)
             elif decay is not None:
-                grad.addcmul_(parameter, decay)
-            if self.config.name == "sgd":
-                parameter.addcmul_(mean.mul_(beta1).add_(grad), lr, value=-1)
-                continue
-            steps = step.add_(1).double()
-            mean.lerp_(grad, 1 - beta1)
-            square.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
-            scale = (square / (1 - beta2**steps)).sqrt_().add_(EPSILON)
-            parameter.addcmul_(mean / scale, lr / (1 - beta1**steps), value=-1)
+                state.grad.addcmul_(state.parameter, decay)
+            self.apply(state, lr)
+
+    def apply(self, state: Slot, lr: Tensor) -> None:
+        """Change a parameter in place, by its gradient. This is what a subclass defines."""
+        raise NotImplementedError
+
+
+class Sgd(Optimizer):
+    """Stochastic gradient descent, whose momentum is `optimizer.beta1`."""
+
+    def apply(self, state: Slot, lr: Tensor) -> None:
+        state.mean.mul_(self.config.beta1).add_(state.grad)
+        state.parameter.addcmul_(state.mean, lr, value=-1)
+
+
+class Adam(Optimizer):
+    """Adam, whose weight decay is part of the gradient."""
+
+    def apply(self, state: Slot, lr: Tensor) -> None:
+        parameter, grad, mean, square, step = state
+        beta1 = self.config.beta1
+        beta2 = self.config.beta2
+        steps = step.add_(1).double()
+        mean.lerp_(grad, 1 - beta1)
+        square.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        scale = (square / (1 - beta2**steps)).sqrt_().add_(EPSILON)
+        parameter.addcmul_(mean / scale, lr / (1 - beta1**steps), value=-1)
+
+
+class AdamW(Adam):
+    """Adam, with a weight decay that shrinks the weights directly."""
+
+    decoupled = True
 
 
 class CustomOptimizer(Optimizer):

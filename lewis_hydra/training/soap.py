@@ -10,8 +10,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from lewis_hydra.config.schema import OptimizerConfig
-from lewis_hydra.training.optimizers import Optimizer, Slot
+from lewis_hydra.config.optimizer import OptimizerConfig
+from lewis_hydra.training.optimizers import AdamW, Slot
 
 CHEAP_SIDE, LONGEST_SIDE = 128, 1024  # a step costs a side's square, and a `turn` its cube
 TURN_EVERY = 40  # steps between two searches for the axes
@@ -63,7 +63,10 @@ class Matrix:
         self.axes.zero_().fill_diagonal_(1)
 
     def enter(self) -> Tensor:
-        """Leave Adam a rotated gradient, and zeros to write its update on. Returns the weights."""
+        """Rotate the gradient into the eigenbasis, and return the weights.
+
+        They are zeroed, so that Adam's step leaves only the update.
+        """
         self.covariance.addmm_(self.grad.T, self.grad, beta=MEMORY)
         self.grad.copy_(self.grad @ self.axes)
         before = self.weight.clone()
@@ -86,8 +89,13 @@ class Matrix:
         self.axes.copy_(axes)
 
 
-class Soap(Optimizer):
-    """The optimizer of `recipe=faithful` and `recipe=robust`: AdamW on rotated gradients."""
+class Soap(AdamW):
+    """One-sided SOAP (Vyas et al., 2024, arXiv:2409.11321).
+
+    That is AdamW, with each weight matrix rotated to the principal axes of its gradients, which are
+    found again every 40 steps. A matrix with both sides over 1,024 is not rotated. SOAP needs fewer
+    steps, but each costs more, most of all for wide agents, and its checkpoints are larger.
+    """
 
     def __init__(
         self, config: OptimizerConfig, agents: Iterable[nn.Module], join: bool = True

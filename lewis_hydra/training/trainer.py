@@ -33,7 +33,6 @@ from lewis_hydra.training.methods import Methods
 from lewis_hydra.training.optimizers import CustomOptimizer, Optimizer
 from lewis_hydra.training.population import Population
 from lewis_hydra.training.randomness import own_random_numbers, seed_python_and_numpy
-from lewis_hydra.training.soap import Soap
 from lewis_hydra.training.step import Engine, Step
 from lewis_hydra.training.stopping import Progress
 
@@ -234,7 +233,7 @@ class Trainer:
         if config.optimizer.custom:
             make = partial(self.parts.user_object, "optimizer.custom")
             return CustomOptimizer(config.optimizer, agents, make)
-        rule = Soap if config.optimizer.name == "soap" else Optimizer
+        rule: type[Optimizer] = config.optimizer.kind.load()
         return rule(config.optimizer, agents, join=config.agent.encoder is None)
 
     def _set_up_methods(self) -> None:

@@ -5,7 +5,8 @@ from dataclasses import make_dataclass, replace
 import pytest
 
 from lewis_hydra.config import Config
-from lewis_hydra.config.keys import keys_of, optional
+from lewis_hydra.config.keys import keys_of, optional, with_values
+from lewis_hydra.config.kinds import ESTIMATORS, OPTIMIZERS, TASKS
 from lewis_hydra.engines.table import able_engines, check_engine
 from lewis_hydra.errors import UserError
 from tests.support.engines import stored_trainer
@@ -30,6 +31,19 @@ def test_a_fast_engine_declines_a_key_that_it_was_never_taught(group, engine, de
     config.training.path = engine
     with pytest.raises(UserError, match=rf"{engine} cannot play {group}\.?made_up$"):
         check_engine(with_made_up_key(config, group, 1))
+
+
+@pytest.mark.parametrize(
+    ("key", "kinds"),
+    [("game.name", TASKS), ("estimator.name", ESTIMATORS), ("optimizer.name", OPTIMIZERS)],
+)
+def test_a_fast_engine_declines_a_value_that_it_was_never_taught(key, kinds, monkeypatch):
+    known = next(iter(kinds.values()))
+    monkeypatch.setitem(kinds, "new", type(known)(known.location))
+    config = with_values(Config(), {key: "new"})
+    assert able_engines(config, "cpu") == able_engines(config, "cuda") == ["reference"]
+    with pytest.raises(UserError, match=f"shared cannot play {key}=new$"):
+        check_engine(with_values(config, {"training.path": "shared"}))
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,7 @@ from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.config import Config
 from lewis_hydra.help.columns import column_sections, entries_for
 from lewis_hydra.help.commands import command_section
-from lewis_hydra.help.keys import GROUPS, SEARCH_DEFAULTS, defaults, key_sections
-from lewis_hydra.help.texts import read_texts
+from lewis_hydra.help.keys import GROUPS, SEARCH_DEFAULTS, declarations, key_sections
 from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Composer, compose
 from lewis_hydra.launching.hydra.schema import CONF
@@ -25,8 +24,8 @@ from tests.support.stores import command
 
 
 def test_keys_and_their_texts_match():
-    texts = [key for table in read_texts("keys").values() for key in table if key != "about"]
-    assert sorted(texts) == sorted(defaults()), "give each key one text in help/keys.toml"
+    explained = [entry.name for section in key_sections() for entry in section.entries]
+    assert sorted(explained) == sorted(declarations()), "put a docstring below each key"
 
 
 def test_every_option_of_a_group_has_a_text():
@@ -52,10 +51,9 @@ def test_a_command_and_each_of_its_options_have_a_text(name):
 
 
 def test_the_keys_that_a_text_names_exist():
-    known = defaults()
+    known = declarations()
     sections = "|".join({key.partition(".")[0] for key in known if "." in key} - {"hydra"})
-    tables = [t for kind in ("keys", "columns") for t in read_texts(kind).values()]
-    texts = " ".join(text for table in tables for text in table.values())
+    texts = str([*key_sections(), *column_sections()])
     texts += str([command_section(name, parser_of(name)) for name in COMMANDS])
     named = set(re.findall(rf"`['+]*((?:{sections})\.\w+)", texts))
     known_starts = {".".join(key.split(".")[:2]) for key in known}

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.training.optimizers import Optimizer
 from lewis_hydra.training.stopping import Progress
 from tests.support.games import LEAVE_ONE_OUT, advance, config_with, relative_error, trainer_with
 
@@ -55,7 +54,8 @@ def test_optimizers_equal_pytorchs(name, stock):
     keys = {"optimizer.name": name, "optimizer.lr": 0.1, "optimizer.weight_decay": 0.1}
     ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 2, 9)) for _ in range(2))
     agent = torch.nn.ParameterList([ours])
-    optimizer, pytorchs = Optimizer(config_with(keys).optimizer, [agent]), stock([theirs])
+    config = config_with(keys).optimizer
+    optimizer, pytorchs = config.kind.load()(config, [agent]), stock([theirs])
     for _ in range(5):
         theirs.grad = None
         (ours.sin() + theirs.sin()).sum().backward()

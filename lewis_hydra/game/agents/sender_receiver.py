@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lewis_hydra.config.parts import CELLS, load_part
-from lewis_hydra.config.schema import Network
+from lewis_hydra.config.agent import Network
+from lewis_hydra.config.kinds import CELLS
 from lewis_hydra.game.channel import one_hot
 
 Say = Callable[[Tensor], Tensor]
@@ -160,7 +160,8 @@ class FrozenSender(nn.Module):
 def _cells(
     network: Network, inputs: int, c_len: int, heads: int, bias: float, spread: float
 ) -> Any:
-    if network.cell not in CELLS:
-        raise ValueError(f"cell must be one of {', '.join(CELLS)}, not {network.cell!r}")
-    stack = load_part(CELLS[network.cell])
+    known = [name for name, kind in CELLS.items() if kind.is_sequential]
+    if network.cell not in known:
+        raise ValueError(f"cell must be one of {', '.join(known)}, not {network.cell!r}")
+    stack = network.kind.load()
     return stack(network, inputs, c_len=c_len, heads=heads, memory_bias=bias, memory_spread=spread)

@@ -1,1 +1,1 @@
-"""What the agents play for. `config/parts.py` lists the tasks."""
+"""What the agents play for. `config/kinds.py` lists the tasks."""

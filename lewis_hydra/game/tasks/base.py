@@ -31,6 +31,13 @@ class Trial(NamedTuple):
     candidates: Tensor  # [rows, candidates] the items that Receiver sees, if any; -1 is a blank
 
 
+class GreedyPair(NamedTuple):
+    """A Sender and a Receiver at rest, as an evaluation plays them."""
+
+    speak: Callable[[Tensor], Tensor]  # items -> symbols [rows, c_len]
+    listen: Callable[[Tensor, Trial], Tensor]  # symbols and their trials -> guesses
+
+
 class Task(ABC):
     """What Receiver must do with a message: what it sees, its loss, and when it is right."""
 
@@ -102,6 +109,14 @@ class Task(ABC):
 
     def extras(self, guess: Tensor, trial: Trial) -> dict[str, Tensor]:
         """Give more values to log, each [rows]."""
+        return {}
+
+    def guess_to_store(self, guess: Tensor, trial: Trial) -> Tensor | None:
+        """Return each row's guess as `run.language()` shows it, or None if it is not kept."""
+        return None
+
+    def final_scores(self, pairs: list[GreedyPair]) -> dict[str, Any]:
+        """Measure what only this task can, when a run ends. It becomes part of the result."""
         return {}
 
 

@@ -46,7 +46,19 @@ class CandidateScorer(nn.Module):
 
 
 class Discrimination(Task):
-    """The task of picking the target. Receiver's output is logits [rows, candidates]."""
+    """Receiver picks the target out of several candidates.
+
+    The target is at a random place. Receiver scores each candidate by the product of its embedding
+    with the message's, and the loss is the cross-entropy over them. |C| may then be below |I|.
+    `game=discrimination` chooses this task and the number of candidates.
+
+    Accuracy depends on the candidates that are dealt. Each evaluation deals at least 1,024 new
+    trials for each split. One lucky deal does not stop a run, since four times 8,192 further trials
+    must put its accuracy well above `training.stop_acc`, by three standard errors of 8,192. The
+    accuracies that are reported, and so convergence, come from at least 8,192 trials that training
+    never used. These depend on the game and `game.split_seed` alone, so all conditions of a study
+    are scored on the same ones.
+    """
 
     deals_at_random = True
 
@@ -154,6 +166,10 @@ class Discrimination(Task):
 
     def right(self, guess: Tensor, trial: Trial) -> Tensor:
         return guess == _target(trial.items, _first_trial(trial.candidates))[:, 0]
+
+    def guess_to_store(self, guess: Tensor, trial: Trial) -> Tensor:
+        picked = trial.candidates.gather(1, guess[:, None])[:, 0]
+        return picked if self.config.game.found else self.attributes[picked]
 
 
 def _as_it_is(inputs: Tensor) -> Tensor:

@@ -1,15 +1,21 @@
 """The game of Chaabouni et al. (2020): Receiver names every attribute of Sender's input."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from lewis_hydra.config import Config
+from lewis_hydra.game.channel import make_channel
 from lewis_hydra.game.objects import Objects
-from lewis_hydra.game.tasks.base import Task, Trial
+from lewis_hydra.game.tasks.base import GreedyPair, Task, Trial
+
+MAX_ABLATED_ROWS = 2000
 
 
 class Reconstruction(Task):
-    """The task of naming the input. Receiver's output is logits [rows, attributes, values]."""
+    """Receiver names every attribute. The loss is its cross-entropy, averaged over them."""
 
     def __init__(self, config: Config, objects: Objects, device: torch.device) -> None:
         super().__init__(config, objects, device)
@@ -23,7 +29,6 @@ class Reconstruction(Task):
         return tuple(self.ruled_out.shape)
 
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
-        """Give the cross-entropy, averaged over the attributes."""
         log_probs = (output + self.ruled_out).log_softmax(dim=2)
         return -log_probs.gather(2, self.attributes[trial.items, :, None]).mean(dim=(1, 2))
 
@@ -32,3 +37,40 @@ class Reconstruction(Task):
 
     def right(self, guess: Tensor, trial: Trial) -> Tensor:
         return (guess == self.attributes[trial.items]).all(dim=1)
+
+    def guess_to_store(self, guess: Tensor, trial: Trial) -> Tensor:
+        return guess
+
+    def final_scores(self, pairs: list[GreedyPair]) -> dict[str, Any]:
+        return {"holdout_acc": self._holdout_accuracy(pairs), "ablations": self._ablate(pairs[0])}
+
+    def _holdout_accuracy(self, pairs: list[GreedyPair]) -> float | None:
+        """Score the released split's inputs that have one 0, on their other attributes."""
+        items = self.tensor(self.objects.holdout)
+        if not len(items) or self.config.is_learner:
+            return None
+        inputs = self.attributes[items]
+        guesses = torch.stack([listen(speak(items), self.deal(items)) for speak, listen in pairs])
+        return ((guesses == inputs) | (inputs == 0)).all(dim=2).double().mean().item()
+
+    def _ablate(self, pair: GreedyPair) -> dict[str, list[list[float]]]:
+        """Measure which positions carry which attribute, by shuffling them across messages.
+
+        It returns the accuracy by position and attribute. `keep_one` shuffles all positions but
+        one, each on its own, and `shuffle_one` shuffles only that one.
+        """
+        items = self.splits["train"][:MAX_ABLATED_ROWS]  # they are in random order
+        said = pair.speak(items)
+        shuffler = np.random.RandomState(0)
+        shuffled = torch.stack([column[shuffler.permutation(len(said))] for column in said.T], 1)
+        positions = torch.eye(said.shape[1], dtype=torch.bool, device=said.device)
+        channel = make_channel(self.config.channel)
+
+        def accuracy(kept: Tensor) -> list[float]:
+            guesses = pair.listen(channel.symbols(said.where(kept, shuffled)), self.deal(items))
+            return (guesses == self.attributes[items]).double().mean(dim=0).tolist()
+
+        return {
+            "keep_one": [accuracy(position) for position in positions],
+            "shuffle_one": [accuracy(~position) for position in positions],
+        }

@@ -25,10 +25,27 @@ class SendersConfig:
     """Says which stored runs become the parents in `experiment=transmission`."""
 
     enabled: bool = False
+    """With true, each run is a learner of a finished run in the store. The parents are the runs of
+    the same recipe, and the keys and options of `game` and `channel` that you type choose among
+    them. If they differ in other keys too, such as `agent.hidden`, the launch warns, and tables
+    keep them apart.
+    """
+
     min_train_acc: float = 0.99
+    """Only runs with a training accuracy above this become parents."""
+
     per_setting: int | None = None
+    """The most parents that are taken from one setting. The lowest seeds come first, and null takes
+    all.
+    """
+
     sweep: str | None = None
+    """Only the runs of the sweep with this name become parents."""
+
     where: dict[str, Any] = field(default_factory=dict)
+    """Chooses the parents by any column of `results`. Type it as
+    `'+sweep.senders.where={converged:true}'`.
+    """
 
 
 @dataclass
@@ -36,7 +53,21 @@ class SweepConfig:
     """An experiment's grids, and what multiplies them."""
 
     settings: list[Any] = field(default_factory=list)
+    """A list of grids, whose union is the sweep. A grid maps keys or groups to values, as in
+    `{game.i_val: [4, 10], agent: [gru, lstm]}`. A value is a scalar, a list, or a string in Hydra's
+    sweep syntax. For a key that takes a list, such as `game.values` or `training.stages`, such a
+    list is one value, and a list of them is a sweep.
+
+    If you type a key that only some grids define, it filters the others by the value that they have
+    anyway.
+    """
+
     repeat: dict[str, Any] = field(default_factory=dict)
+    """A grid that multiplies all the others, such as `{seed: range(5)}`. In a search,
+    `'+sweep.repeat={seed:[0,1,2]}'` makes each trial the mean of three runs, whereas a swept `seed`
+    would be searched.
+    """
+
     senders: SendersConfig = field(default_factory=SendersConfig)
 
 
@@ -45,12 +76,58 @@ class LaunchConfig(Config):
     """The root of Hydra's config: a run's keys, and those of the whole launch."""
 
     outputs: str = "outputs"
+    """The store: the folder that holds the runs. For SLURM, it must be on a file system that the
+    nodes share. Hydra's `hydra.run.dir` and `hydra.sweep.dir` do not move the runs. Only the logs
+    of jobs and the summary of a search go to the latter.
+    """
+
     name: str | None = None
+    """A name for the sweep, which `--sweep NAME` then selects. Launches with one name make one
+    sweep, which has the runs of them all. A launch into a sweep that exists says what it adds, so
+    that a forgotten key shows before anything is trained. A run may belong to several sweeps.
+
+    With null, the name is made of the experiment or the keys that vary, and a hash of the runs, as
+    in `hidden-3fa2c1`. So resuming a sweep does not make a second one.
+    """
+
     extend: str | None = None
+    """The name of a sweep to add runs to, without typing its command again. For example,
+    `-m extend=width 'seed=range(5,10)'` adds five seeds. The settings come from the sweep's stored
+    runs, with the code and the data that they had, and the keys and options that you type change
+    them. The new runs join that sweep, unless you give another `name`.
+
+    - Without `seed`, each setting keeps its seeds. So `extend=width training.max_steps=30000` gives
+      the same runs a larger budget.
+    - A key that equalled the seed in every run, as after `'game.split_seed=${seed}'`, follows the
+      new seeds.
+    - A keyword of a class, such as `+methods.kl.weight=1`, changes the settings that have that
+      class. To use your edited code, type its `_target_` again.
+    - The recipe stays, and no experiment or search can go with it.
+    """
+
     dry_run: bool = False
+    """With true, the launch prints its plan and trains nothing. It makes all of its checks, also
+    those of your own code, and writes nothing in the store. A missing `sbatch` or a store that
+    cannot be written is only a warning here. In a search, it plans the first batch of trials.
+    """
+
     redo: bool = False
+    """With true, finished runs are trained again. The old ones go to the trash, from which
+    `restore` brings them back. If you interrupt such a launch, continue it without `redo=true`.
+    """
+
     objective: Any = None
+    """What a search optimises: a column of `results`, or a list of them. With `steps`,
+    `steps_to_converge` or `train_seconds`, a trial that has a run which did not converge ranks
+    last. Search on `val_acc` rather than `test_acc`, which tuning would spoil.
+    """
+
     workers: int | None = None
+    """How many runs train at once, here or in one SLURM job. Null is one for each GPU, or else the
+    number of cores divided by `threads`. On a cluster, `workers=4` shares one GPU among four runs
+    and asks for four CPUs. A job starts no more workers than it has cores.
+    """
+
     sweep: SweepConfig = field(default_factory=SweepConfig)
 
 
@@ -59,24 +136,70 @@ class SlurmConfig(SlurmQueueConf):
     """The keys of `hydra/launcher=slurm`: hydra-submitit-launcher's, submitit's and our own."""
 
     submitit_folder: str = "${hydra.sweep.dir}/slurm"
+    """Where the jobs' scripts and logs go. `hydra.sweep.dir` is the store's `jobs` folder."""
+
     tasks_per_node: int | None = 1  # type: ignore[assignment]
+    """How many tasks a job has. It must be 1, or null for sites that forbid task counts. `workers`
+    says how many runs train in it at once.
+    """
+
     stderr_to_stdout: bool = True
+    """Whether a job's errors go into the same log as its output."""
+
     max_num_timeout: int = 3  # counts only the requeues in a row that made no progress
+    """After this many time limits in a row without progress, a job gives up."""
+
     runs_per_job: int | None = None
+    """How many runs one job trains. Null packs them by their expected time, and aims at half the
+    time limit and at most 30 minutes. Set it if jobs come out too long or too short.
+    """
+
     max_jobs: int = 200
+    """The most jobs that this store may have queued or running. Set it below your site's
+    MaxSubmitJobs. It beats `hydra.launcher.runs_per_job`.
+    """
+
     wait: bool = False
+    """With true, the launch waits for its runs, and ends with their table."""
+
     # Null leaves each of these to submitit.
     python: str | None = None
+    """The command that starts Python on a node. Null is the launch's own Python. For a container,
+    type `"hydra.launcher.python='singularity exec --nv img.sif python'"`. The image needs this
+    package's dependencies, the Python version of the launch, and the store at the same path. The
+    package itself comes from the store. For a job to requeue itself, the image needs `scontrol`
+    too.
+    """
+
     use_srun: bool | None = None
+    """With false, a job runs without `srun`. It still requeues itself."""
+
     srun_args: list[str] | None = None
+    """A list of further arguments for `srun`."""
+
     teardown: list[str] | None = None
+    """A list of shell commands that a job runs last. It needs `srun`."""
+
     mem: str | None = None
+    """The same in SLURM's units, such as `8G`. It beats `hydra.launcher.mem_gb`."""
+
     nodelist: str | None = None
+    """The nodes that a job asks for."""
+
     exclusive: Any = None
+    """Asks for a node that no other job shares, as sbatch's `--exclusive`."""
+
     dependency: str | None = None
+    """What a job waits for, such as `afterok:1234`."""
+
     mail_type: str | None = None
+    """The events of which SLURM sends mail, such as `FAIL`."""
+
     mail_user: str | None = None
+    """The address to which SLURM sends mail."""
+
     wckey: str | None = None
+    """The workload characterization key of the jobs, for sites that need one."""
 
 
 WHOLE_LAUNCH = ("outputs", "name", "extend", "dry_run", "redo", "objective", "workers")
