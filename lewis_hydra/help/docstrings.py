@@ -24,7 +24,12 @@ def play_section() -> Section:
 
 def class_section(title: str, node: Definition, instance: str) -> Section:
     """Describe a class, with an entry `instance.member` for each public member."""
-    return Section(title, ast.get_docstring(node) or "", list(_members(node, instance)))
+    entries = [
+        Entry(f"{instance}.{name}", text)
+        for name, text, _ in members(node)
+        if not name.startswith("_") and name.partition("(")[0] not in NOT_FOR_USERS
+    ]
+    return Section(title, ast.get_docstring(node) or "", entries)
 
 
 def definition(module: str, name: str) -> Definition:
@@ -33,18 +38,15 @@ def definition(module: str, name: str) -> Definition:
     return next(node for node in tree.body if isinstance(node, Definition) and node.name == name)
 
 
-def _members(owner: Definition, instance: str) -> Iterator[Entry]:
+def members(owner: Definition) -> Iterator[Entry]:
+    """Yield each attribute and method of a class, with its docstring."""
     for node, following in pairwise([*owner.body, ast.Pass()]):
         if isinstance(node, ast.AnnAssign):
-            name, call = ast.unparse(node.target), ""
             text = ast.get_docstring(ast.Module([following], []))
+            yield Entry(ast.unparse(node.target), text or "")
         elif isinstance(node, ast.FunctionDef):
-            name, text = node.name, ast.get_docstring(node)
             call = "" if node.decorator_list else signature(node)  # a property has none
-        else:
-            continue
-        if not name.startswith("_") and name not in NOT_FOR_USERS:
-            yield Entry(f"{instance}.{name}{call}", text or "")
+            yield Entry(node.name + call, ast.get_docstring(node) or "")
 
 
 def signature(node: Definition) -> str:

@@ -15,7 +15,7 @@ from lewis_hydra.config.keys import MANY, Key, keys_of, leaves
 from lewis_hydra.config.kinds import CellKind, Kind
 from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.config.validation import MAX_MEMORY_GB
-from lewis_hydra.help.docstrings import class_section, definition
+from lewis_hydra.help.docstrings import definition, members
 from lewis_hydra.help.texts import Entry, Section, in_range, one_of, read_texts
 from lewis_hydra.launching.hydra.expansion import MAX_RUNS
 from lewis_hydra.launching.hydra.schema import (
@@ -88,8 +88,8 @@ def _texts() -> dict[str, dict[str, str]]:
 def _docstrings(schema: type, prefix: str) -> dict[str, str]:
     """Read the docstring below each key that a dataclass declares."""
     node = definition(schema.__module__.partition(".")[2], schema.__name__)
-    texts = {entry.name[1:]: entry.text for entry in class_section("", node, "").entries}
-    return {prefix + name: texts[name] for name in keys_of(schema) if texts.get(name)}
+    keys = keys_of(schema)
+    return {prefix + name: text for name, text, _ in members(node) if text and name in keys}
 
 
 def _entry(
