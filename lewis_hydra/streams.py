@@ -1,15 +1,41 @@
 """Print messages to standard error, even if it is closed or has a narrow encoding."""
 
 import io
+import logging
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 
 def say(message: str) -> None:
     """Tell the user something. Standard output is kept for data."""
     print(message, file=sys.stderr, flush=True)
+
+
+class _Warnings(logging.Handler):
+    """Shows each warning once, however often a command comes across the same damaged file."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self.show_once = cache(show)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.show_once(record.getMessage())
+
+
+@contextmanager
+def warnings_to(show: Callable[[str], None]) -> Iterator[None]:
+    """Pass the text of this package's warnings to a function."""
+    logger = logging.getLogger("lewis_hydra")
+    handler = _Warnings(show)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def prepare_streams() -> None:

@@ -1,20 +1,20 @@
 """What every command shares: tables, questions, warnings, and how it exits."""
 
-import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.files import Json
-from lewis_hydra.streams import prepare_streams, say
-from lewis_hydra.tables import as_text
+from lewis_hydra.streams import prepare_streams, say, warnings_to
+from lewis_hydra.tables import FORMATS
 
 
-def print_table(rows: list[Json]) -> None:
-    if rows:
-        print(as_text(rows, list(rows[0])), end="", flush=True)
+def print_table(rows: list[Json], form: str = "table", columns: Sequence[str] = ()) -> None:
+    """Print rows in one of `FORMATS`. Without rows, only a program gets a header."""
+    if rows or form != "table":
+        print(FORMATS[form](rows, columns or list(rows[0])), end="", flush=True)
 
 
 def confirm(question: str, *, yes: bool) -> None:
@@ -28,36 +28,12 @@ def confirm(question: str, *, yes: bool) -> None:
         raise UserError("nothing was changed")
 
 
-class _Warnings(logging.Handler):
-    """Shows each warning once, however often a command comes across the same damaged file."""
-
-    def __init__(self, show: Callable[[str], None]) -> None:
-        super().__init__(logging.WARNING)
-        self.show = show
-        self.said: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self.said:
-            self.said.add(message)
-            self.show(f"warning: {message}")
-
-
-@contextmanager
-def warnings_to(show: Callable[[str], None]) -> Iterator[None]:
-    logger, handler = logging.getLogger("lewis_hydra"), _Warnings(show)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-
-
 @contextmanager
 def friendly_exit() -> Iterator[None]:
     """Print warnings, and turn a user's error into one line and an exit status."""
     prepare_streams()
     try:
-        with warnings_to(say):
+        with warnings_to(lambda message: say(f"warning: {message}")):
             yield
         sys.stdout.flush()
     except BrokenPipeError:  # as in `results | head`

@@ -210,7 +210,8 @@ class RunFolder:
     def write_checkpoint(
         self, arrays: Arrays, step: int, state: Json, name: str = CHECKPOINT
     ) -> None:
-        write(self.path / name, formats.encode_checkpoint(arrays, step, state, self.run_id))
+        header = {"step": str(step), "state": json.dumps(state)}
+        write(self.path / name, formats.encode_sealed_arrays(arrays, self.run_id, **header))
 
     def checkpoint(self, name: str = CHECKPOINT) -> Checkpoint | None:
         """Read a checkpoint, or return None if there is none. A damaged one also warns."""
@@ -236,8 +237,8 @@ class RunFolder:
 
     def write_snapshot(self, step: int, agents: Arrays) -> None:
         (self.path / "snapshots").mkdir(exist_ok=True)
-        content = formats.encode_snapshot(agents, f"{self.run_id} {step}")
-        write(self.path / "snapshots" / f"{step}.safetensors", content)
+        content = formats.encode_sealed_arrays(agents, f"{self.run_id} {step}")
+        write(self.path / f"snapshots/{step}.safetensors", content)
 
     def snapshot_steps(self) -> list[int]:
         paths = self.path.glob("snapshots/*.safetensors")
@@ -250,7 +251,7 @@ class RunFolder:
             shown = steps if len(steps) < 9 else [*steps[:3], "...", steps[-1]]
             kept = ", ".join(map(str, shown)) or "none: train it with training.snapshot_every=N"
             raise UserError(f"run {self.run_id} has no snapshot at step {step}. It has {kept}")
-        path = self.path / "snapshots" / f"{step}.safetensors"
+        path = self.path / f"snapshots/{step}.safetensors"
         if (agents := formats.decode_snapshot(path.read_bytes(), f"{self.run_id} {step}")) is None:
             raise UserError(f"{path} is damaged: delete it, or train the run again with redo=true")
         return agents

@@ -147,9 +147,9 @@ def decode_arrays(data: bytes) -> Arrays | None:
         return None
 
 
-def encode_checkpoint(arrays: Arrays, step: int, state: Json, run: str) -> bytes:
-    data = encode_arrays(arrays, step=str(step), state=json.dumps(state), seal=_BLANK)
-    return _with_checksum(data, run)
+def encode_sealed_arrays(arrays: Arrays, run: str, **metadata: str) -> bytes:
+    """Encode a checkpoint or a snapshot, with a checksum that also covers the text `run`."""
+    return _with_checksum(encode_arrays(arrays, seal=_BLANK, **metadata), run)
 
 
 def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
@@ -157,7 +157,8 @@ def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
     data = read_bytes(path) or b""
     if _MARK in data and not _is_intact(data, run):
         return None
-    arrays, state = decode_arrays(data), read_checkpoint_state(path)
+    arrays = decode_arrays(data)
+    state = read_checkpoint_state(path)
     return None if arrays is None or state is None else (arrays, state)
 
 
@@ -170,14 +171,9 @@ def read_checkpoint_state(path: Path) -> Json | None:
         return None
 
 
-def encode_snapshot(agents: Arrays, run: str) -> bytes:
-    """Encode a snapshot's weights. Here `run` is the run's id and the step."""
-    return _with_checksum(encode_arrays(agents, seal=_BLANK), run)
-
-
 def decode_snapshot(data: bytes, run: str) -> Arrays | None:
     """Return a snapshot's weights, or None unless they are intact and were saved for `run`."""
-    return decode_arrays(data) if _MARK in data and _is_intact(data, run) else None
+    return decode_arrays(data) if _is_intact(data, run) else None
 
 
 def _with_checksum(data: bytes, run: str) -> bytes:

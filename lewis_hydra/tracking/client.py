@@ -3,28 +3,29 @@
 import math
 import os
 import threading
-from dataclasses import replace
 from types import ModuleType
-from typing import Any
 
-from lewis_hydra.config.schema import WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
 
 _KEY_ADVICE = "run `wandb login` or set WANDB_API_KEY"
 _OFFLINE_ADVICE = "train with wandb.mode=offline, and run `lewis-hydra sync` later"
+# Crash reports and system statistics reach the network even in offline mode.
+_QUIET = {
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_X_DISABLE_STATS": "true",
+    "WANDB_X_DISABLE_MACHINE_INFO": "true",
+    "WANDB_SILENT": "true",
+}
 
 
 def import_wandb(store: Store | None = None) -> ModuleType:
     """Import wandb, set up to stay quiet and to send nothing but the runs."""
-    # Crash reports and system statistics reach the network even in offline mode.
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    os.environ.setdefault("WANDB_X_DISABLE_STATS", "true")
-    os.environ.setdefault("WANDB_X_DISABLE_MACHINE_INFO", "true")
-    os.environ.setdefault("WANDB_SILENT", "true")
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
     if store is not None:  # a node's home folder is often small or read-only
-        os.environ.setdefault("WANDB_DATA_DIR", str(store.root / "wandb" / "data"))
-        os.environ.setdefault("WANDB_CACHE_DIR", str(store.root / "wandb" / "cache"))
+        os.environ.setdefault("WANDB_DATA_DIR", f"{store.root}/wandb/data")
+        os.environ.setdefault("WANDB_CACHE_DIR", f"{store.root}/wandb/cache")
     import wandb
 
     return wandb
@@ -38,15 +39,14 @@ def require_api_key() -> None:
     """Refuse if the client finds no key. The server is not called."""
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return
-    wandb, mode = import_wandb(), os.environ.get("WANDB_MODE")
-    os.environ["WANDB_MODE"] = "online"  # told `wandb offline`, the client looks for no key
+    from unittest.mock import patch  # slow to import
+
+    wandb = import_wandb()
     try:
-        found = wandb.run is not None or wandb.login(prompt=False, verify=False)
+        with patch.dict(os.environ, WANDB_MODE="online"):  # offline, the client looks for no key
+            found = wandb.run is not None or wandb.login(prompt=False, verify=False)
     except wandb.Error as error:
         raise UserError(f"the W&B API key is not valid ({error}): {_KEY_ADVICE}") from None
-    finally:
-        del os.environ["WANDB_MODE"]
-        os.environ.update({} if mode is None else {"WANDB_MODE": mode})
     if not found:
         raise UserError(f"W&B online needs an API key: {_KEY_ADVICE} (or {_OFFLINE_ADVICE})")
 
@@ -54,7 +54,8 @@ def require_api_key() -> None:
 def require_server(seconds: float) -> None:
     """Refuse unless the server answers in time, and accepts the key."""
     require_api_key()
-    wandb, problems = import_wandb(), [f"no answer within {seconds:g} s"]
+    wandb = import_wandb()
+    problems = [f"no answer within {seconds:g} s"]
 
     def ask() -> None:
         try:
@@ -75,9 +76,3 @@ def require_server(seconds: float) -> None:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-
-
-def online(options: WandbConfig, **changes: Any) -> WandbConfig:
-    """Return the options for online mode, with those of `changes` that are not None."""
-    given = {key: value for key, value in changes.items() if value is not None}
-    return replace(options, mode="online", **given)

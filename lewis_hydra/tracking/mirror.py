@@ -9,6 +9,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -30,7 +31,6 @@ log = logging.getLogger(__name__)
 TABLE_ROWS = 10_000  # the most that W&B shows
 POLL_SECONDS = 2
 RETRY_AFTER_SECONDS = 600
-SYNC_TIMEOUT_SECONDS = 90.0  # W&B's retries wait up to a minute
 NOT_UPLOADED = "not uploaded"
 _CLIENT_START_SECONDS = 10  # importing wandb and starting its service, on a slow file system
 # These leave out local paths. They are private to the client, which refuses any that it lacks.
@@ -39,7 +39,7 @@ _PRIVATE_SETTINGS = {"x_disable_meta": True, "x_save_requirements": False}
 
 class _WandbFile(Struct):
     id: str
-    sent: dict[str, str] | None = None  # the `_version` that each destination has
+    sent: dict[str, str] = {}  # the `_version` that each destination has
 
 
 def _destination(options: WandbConfig) -> str:
@@ -52,20 +52,17 @@ def _record(folder: RunFolder) -> Json:
     Its id has a random suffix, as W&B never reuses that of a deleted run.
     """
     path = folder.path / "wandb.json"
-    if (record := read_record(path, _WandbFile)) is None:
-        write_json(path, record := {"id": f"{folder.run_id}-{token()[:6]}"})
-    return record
+    record = read_record(path, _WandbFile)
+    if record is None:
+        record = {"id": f"{folder.run_id}-{token()[:6]}"}
+        write_json(path, record)
+    return {"sent": {}} | record
 
 
 def _version(folder: RunFolder, result: Json | None, state: str) -> str:
     """Return a hash that changes whenever there is more to upload, as after `rescore`."""
     content = result or [state == "failed", len(folder.history())]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _is_uploaded(folder: RunFolder, options: WandbConfig, state: str) -> bool:
-    sent = _record(folder).get("sent") or {}
-    return sent.get(_destination(options)) == _version(folder, folder.result(), state)
 
 
 def _as_numbers(cells: tuple[str, ...]) -> list[Any]:
@@ -90,8 +87,10 @@ class Upload:
     """
 
     def __init__(self, store: Store, folder: RunFolder, options: WandbConfig) -> None:
-        self.folder, self.options, self.wandb = folder, options, client.import_wandb(store)
-        config, timeout = folder.config(), options.timeout_seconds
+        self.folder = folder
+        self.options = options
+        self.wandb = client.import_wandb(store)
+        config = folder.config()
         setting = f"{label(config)}-{setting_id(config)}"
         about = {"recipe": config.recipe, "setting": setting, "n_inputs": config.game.n_inputs}
         known_settings = self.wandb.Settings.model_fields
@@ -110,8 +109,8 @@ class Upload:
             resume="allow" if options.mode == "online" else None,
             reinit="create_new",
             settings=self.wandb.Settings(
-                init_timeout=timeout,
-                finish_timeout=timeout,
+                init_timeout=options.timeout_seconds,
+                finish_timeout=options.timeout_seconds,
                 finish_timeout_raises=True,
                 console="off",
                 silent=True,
@@ -148,9 +147,8 @@ class Upload:
         finally:  # the history goes out even if the table is refused
             self.run.finish(exit_code=int(result is None))
         if self.options.mode == "online" and self.folder.path.exists():
-            record, destination = _record(self.folder), _destination(self.options)
-            version = _version(self.folder, result, state)
-            record["sent"] = (record.get("sent") or {}) | {destination: version}
+            record = _record(self.folder)
+            record["sent"][_destination(self.options)] = _version(self.folder, result, state)
             write_json(self.folder.path / "wandb.json", record)
 
     def _language(self, result: Json) -> Any:
@@ -178,10 +176,11 @@ class Mirror:
     resting_until = 0.0
 
     def __init__(self, store: Store, folder: RunFolder, options: WandbConfig) -> None:
-        self.store, self.folder, self.options = store, folder, options
+        self.folder = folder
+        self.options = options
         self.ended = threading.Event()
         self.state = "running"
-        self.thread = threading.Thread(target=self._follow, daemon=True)
+        self.thread = threading.Thread(target=self._follow, args=[store], daemon=True)
         if options.mode == "online" and time.monotonic() >= Mirror.resting_until:
             self.thread.start()
 
@@ -197,9 +196,9 @@ class Mirror:
             if self.thread.is_alive():
                 self._give_up("it did not answer in time")
 
-    def _follow(self) -> None:
+    def _follow(self, store: Store) -> None:
         try:
-            upload = Upload(self.store, self.folder, self.options)
+            upload = Upload(store, self.folder, self.options)
             while not self.ended.wait(POLL_SECONDS):
                 upload.send_history()
             upload.finish(self.state)
@@ -212,23 +211,24 @@ class Mirror:
         log.warning(message, self.folder.run_id, reason)
 
 
-def sync(
-    store: Store, project: str | None, entity: str | None, timeout: float = SYNC_TIMEOUT_SECONDS
-) -> Iterator[tuple[RunFolder, str]]:
-    """Upload whatever W&B lacks. Yields each run that has a history, with what became of it."""
-    changes = {"project": project, "entity": entity, "timeout_seconds": timeout}
-    check_wandb(client.online(WandbConfig(), **changes))
+def sync(store: Store, keys: Json) -> Iterator[tuple[RunFolder, str]]:
+    """Upload whatever W&B lacks. Yield each run that has a history, with what became of it.
+
+    `keys` are those under `wandb` that replace the runs' own.
+    """
+    check_wandb(WandbConfig(**keys))
     client.require_api_key()
     live_owners = LiveOwners(store)
     for folder in store.folders().values():
         try:
             if not folder.history():
                 continue
-            options = client.online(folder.config().wandb, **changes)
+            options = replace(folder.config().wandb, mode="online", **keys)
             state = run_state(folder, live_owners)
+            version = _version(folder, folder.result(), state)
             if state in LIVE:
                 outcome = "still training"
-            elif _is_uploaded(folder, options, state):
+            elif _record(folder)["sent"].get(_destination(options)) == version:
                 outcome = "up to date"
             else:
                 Upload(store, folder, options).finish(state)
@@ -236,6 +236,6 @@ def sync(
         except Exception as error:
             log.warning("W&B did not take run %s: %s", folder.run_id, client.first_line(error))
             if not isinstance(error, UserError):  # a dead server would cost every run its wait
-                client.require_server(min(timeout, 15))
+                client.require_server(min(keys["timeout_seconds"], 15))
             outcome = NOT_UPLOADED
         yield folder, outcome

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from lewis_hydra.cli.options import add_format, add_names, add_outputs, add_selection, select
-from lewis_hydra.cli.terminal import confirm
+from lewis_hydra.cli.terminal import confirm, print_table
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.slurm import submit
 from lewis_hydra.store import RunFolder, Store, trash
@@ -12,7 +12,7 @@ from lewis_hydra.store.files import Json
 from lewis_hydra.store.merge import LEFT_OUT, merge
 from lewis_hydra.store.root import folders_in
 from lewis_hydra.streams import say
-from lewis_hydra.tables import FORMATS, plural, printable
+from lewis_hydra.tables import plural, printable
 
 _LISTED = 20
 _TRASH_COLUMNS = ("entry", "run_id", "finished", "megabytes", "folder")
@@ -124,7 +124,8 @@ def run_restore(arguments: Namespace) -> None:
     trashed = trash.Trash(store.root, arguments.entry)
     if arguments.entry is not None and not trashed.entries():
         raise UserError(f"the trash has no entry {arguments.entry!r}: see `lewis-hydra trash`")
-    folders, present = _chosen_runs(trashed, store, arguments), store.folders()
+    folders = _chosen_runs(trashed, store, arguments)
+    present = store.folders()
     again = [folder for folder in folders if folder.run_id in present]
     if again and arguments.replace:
         say(_folder_names(again))
@@ -136,7 +137,8 @@ def run_restore(arguments: Namespace) -> None:
             raise UserError(left)
         say(left)
         folders = [folder for folder in folders if folder.run_id not in present]
-    (trash.restore if arguments.entry else trash.restore_newest)(store, folders)
+    restore = trash.restore if arguments.entry else trash.restore_newest
+    restore(store, folders)
     say(f"restored {plural(len(folders), 'run')}")
 
     missing = trash.Trash(store.root).folders().keys() - store.folders().keys()
@@ -171,8 +173,7 @@ def run_trash(arguments: Namespace) -> None:
         trash.empty(store, entries)
         say(f"deleted {total}")
         return
-    if rows or arguments.format != "table":
-        print(FORMATS[arguments.format](rows, _TRASH_COLUMNS), end="", flush=True)
+    print_table(rows, arguments.format, _TRASH_COLUMNS)
     say(f"{total} in the trash")
 
 
@@ -198,7 +199,8 @@ def add_merge_arguments(parser: ArgumentParser) -> None:
 
 
 def run_merge(arguments: Namespace) -> None:
-    source, store = Store.existing(arguments.source), Store.at(arguments.outputs)
+    source = Store.existing(arguments.source)
+    store = Store.at(arguments.outputs)
     if not source.runs.is_dir():
         raise UserError(f"{source.root} is not a store: it has no runs/")
     if source == store:

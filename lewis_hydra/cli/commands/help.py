@@ -65,7 +65,7 @@ def run_help(arguments: Namespace) -> None:
 
 
 def launch_help(names: Sequence[str], config_dir: Path | None) -> str:
-    """Give the text of `launch --help`: about any other words on its line, or the usual keys."""
+    """Return the text of `launch --help`: about any other words on its line, or the usual keys."""
     sections = key_sections(config_dir)
     if names:
         return _explain_all(names, sections)
@@ -114,13 +114,16 @@ def _list_topics() -> str:
 
 def _explain_all(words: Sequence[str], keys: list[Section]) -> str:
     columns = column_sections()
-    names = [name for word in words for name in _names_in(word)]
-    explained = {name: list(_explain(name, keys, columns)) for name in names}
-    for name in (name for name, texts in explained.items() if not texts):
-        near = next(iter(get_close_matches(name, topics(), n=1, cutoff=0.75)), similar_key(name))
-        hint = f"did you mean {near}?" if near else "`lewis-hydra help` lists the topics"
-        raise UserError(f"no key, option, command or column is called {name!r}: {hint}")
-    return "\n\n".join(text for texts in explained.values() for text in texts)
+    play = play_section()
+    explained = []
+    for name in dict.fromkeys(name for word in words for name in _names_in(word)):
+        texts = list(_explain(name, keys, columns, play))
+        if not texts:
+            near = next(iter(get_close_matches(name, topics(), cutoff=0.75)), similar_key(name))
+            hint = f"did you mean {near}?" if near else "`lewis-hydra help` lists the topics"
+            raise UserError(f"no key, option, command or column is called {name!r}: {hint}")
+        explained += texts
+    return "\n\n".join(explained)
 
 
 def _names_in(word: str) -> list[str]:
@@ -133,21 +136,20 @@ def _names_in(word: str) -> list[str]:
     return [_SECTION_OF.get(name, name)]
 
 
-def _explain(name: str, keys: list[Section], columns: list[Section]) -> Iterator[str]:
+def _explain(
+    name: str, keys: list[Section], columns: list[Section], play: Section
+) -> Iterator[str]:
     """Explain all that a name stands for. `status`, say, is both a command and a column."""
     if name in COMMANDS:
         yield layout.manual(command_section(name, parser_of(name)))
-    yield from (layout.overview(section) for section in (*keys, *columns) if section.name == name)
-    if name.partition(".")[0] == "play":
-        play = play_section()
-        if name == "play":
-            yield layout.overview(play)
-        members = (
-            entry for entry in play.entries if name in (entry.name, entry.name.split("(")[0])
-        )
-        yield from (layout.in_full(entry, "in Python") for entry in members)
-    options = (option for section in keys for option in section.options)
-    yield from (layout.in_full(option, "an option") for option in options if option.name == name)
+    for section in (*keys, *columns, play):
+        if section.name == name:
+            yield layout.overview(section)
+    for member in play.entries:
+        if name in (member.name, member.name.partition("(")[0]):
+            yield layout.in_full(member, "in Python")
+    for section in keys:
+        yield from (layout.in_full(o, "an option") for o in section.options if o.name == name)
     entries = [entry for section in keys for entry in section.entries]
     exact = [entry for entry in entries if entry.name == name]
     short = [entry for entry in entries if entry.name.endswith(f".{name}")]

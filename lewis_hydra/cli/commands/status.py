@@ -9,21 +9,22 @@ from datetime import datetime
 from functools import partial
 
 from lewis_hydra.analysis.rows import describe_failures
-from lewis_hydra.analysis.settings import count_states, keys_to_show
+from lewis_hydra.analysis.settings import count_states, keys_to_show, swept_keys
 from lewis_hydra.cli.options import add_format, add_outputs, add_selection, seconds, select
-from lewis_hydra.cli.terminal import warnings_to
+from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten, science
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import RunFolder, Store
-from lewis_hydra.store.claims import LIVE, STATES, Claim, latest_claim, run_state
+from lewis_hydra.store.claims import LIVE, STATES, latest_claim, run_state
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.formats import messages_by_input
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.store.sweeps import read_sweeps
-from lewis_hydra.streams import say
-from lewis_hydra.tables import FORMATS, as_text, as_typed, plural, printable, with_constants_once
+from lewis_hydra.streams import say, warnings_to
+from lewis_hydra.tables import as_text, as_typed, plural, printable, with_constants_once
 
 _CLEAR_SCREEN = "\033[H\033[2J"
+_PROGRESS_COLUMNS = ("step", "train_acc", "host", "pid", "job")
 _SWEEP_STATES = ("done", "live", "interrupted", "failed", "skipped", "removed")
 _SWEEP_COLUMNS = ("name", "date", "runs", *_SWEEP_STATES, "commit", "command", "earlier")
 _DIFF_COLUMNS = ("part", "key", "first", "second")
@@ -54,17 +55,15 @@ def add_status_arguments(parser: ArgumentParser) -> None:
 
 def run_status(arguments: Namespace) -> None:
     store = Store.existing(arguments.outputs)
-    while True:
-        if arguments.watch and sys.stdout.isatty():
-            warnings: list[str] = []
-            with warnings_to(warnings.append):  # or clearing the screen would hide them
-                text = _status(store, arguments)
-            print(_CLEAR_SCREEN + text, *warnings, sep="\n", flush=True)
-        else:
-            print(_status(store, arguments), flush=True)
-        if not arguments.watch:
-            return
+    while arguments.watch:
+        warnings: list[str] = []
+        with warnings_to(warnings.append):  # or clearing the screen would hide them
+            text = _status(store, arguments)
+        if sys.stdout.isatty():
+            text = "\n".join([_CLEAR_SCREEN + text, *warnings])
+        print(text, flush=True)
         time.sleep(arguments.watch)
+    print(_status(store, arguments))
 
 
 def _status(store: Store, arguments: Namespace) -> str:
@@ -75,36 +74,36 @@ def _status(store: Store, arguments: Namespace) -> str:
     counts = Counter(row["status"] for row in rows)
     states = [state for state in STATES if counts[state]]
     keys = keys_to_show(rows)
-    grid = with_constants_once(count_states(rows, keys), [*states, "converged"], keys)
-    live = _live(live_owners, rows, keys) if counts["running"] or counts["queued"] else []
-    tally = f"{plural(len(rows), 'run')}: " + ", ".join(f"{counts[s]} {s}" for s in states)
-    return "\n".join([grid, *live, *describe_failures(store, rows), tally])
+    parts = [with_constants_once(count_states(rows, keys), [*states, "converged"], keys)]
+    if counts["running"]:
+        parts.append(_running(live_owners, rows))
+    parts += map(printable, live_owners.obstacles())
+    parts += describe_failures(store, rows)
+    parts.append(f"{plural(len(rows), 'run')}: " + ", ".join(f"{counts[s]} {s}" for s in states))
+    return "\n".join(parts)
 
 
-def _live(live_owners: LiveOwners, rows: list[Json], keys: list[str]) -> list[str]:
-    """Give a line for each running run, and then say what keeps any job from starting."""
+def _running(live_owners: LiveOwners, rows: list[Json]) -> str:
+    """Lay out a line for each running run."""
     folders = live_owners.store.folders()
-    rows = [r for r in rows if r["status"] in LIVE and r["run_id"] in folders]
-    claims = [latest_claim(folders[row["run_id"]]) for row in rows]
-    varying = [key for key in keys if len({row.get(key) for row in rows}) > 1]
-    running = [
-        {key: row.get(key) for key in ("run_id", *varying, "seed")} | _progress(claim, live_owners)
-        for row, claim in zip(rows, claims, strict=True)
-        if claim.state(live_owners) == "running"
+    lines = [
+        row | _progress(folders[row["run_id"]], live_owners)
+        for row in rows
+        if row["status"] == "running" and row["run_id"] in folders
     ]
-    table = [as_text(running, list(running[0]))] if running else []
-    return [*table, *map(printable, live_owners.obstacles())]
+    keys = swept_keys([row for row in rows if row["status"] in LIVE])
+    return as_text(lines, ["run_id", *keys, "seed", *_PROGRESS_COLUMNS])
 
 
-def _progress(claim: Claim, live_owners: LiveOwners) -> Json:
-    last = (claim.folder.history() or [{}])[-1]
-    process, owner = claim.record["process"], live_owners.record(claim.record["owner"]) or {}
+def _progress(folder: RunFolder, live_owners: LiveOwners) -> Json:
+    claim = latest_claim(folder).record
+    last = (folder.history() or [{}])[-1]
+    owner = live_owners.record(claim.get("owner", "")) or {}
     return {
-        "step": max(claim.record.get("step") or 0, last.get("step", 0)),
+        "step": max(claim.get("step") or 0, last.get("step", 0)),
         "train_acc": last.get("train_acc"),
-        "host": process["host"],
-        "pid": process["pid"],
         "job": owner.get("slurm_job"),
+        **claim.get("process", {}),
     }
 
 
@@ -120,27 +119,25 @@ def add_sweeps_arguments(parser: ArgumentParser) -> None:
 
 def run_sweeps(arguments: Namespace) -> None:
     store = Store.existing(arguments.outputs)
-    sweeps, folders, live_owners = read_sweeps(store), store.folders(), LiveOwners(store)
-    launched = folders.keys() & {run for sweep in sweeps for run in sweep.runs}
-    states = {run: run_state(folders[run], live_owners) for run in launched}
+    live_owners = LiveOwners(store)
+    states = {run: run_state(folder, live_owners) for run, folder in store.folders().items()}
     rows: list[Json] = []
-    for sweep in sweeps:
+    for sweep in read_sweeps(store):
         found = (states.get(run, "removed") for run in sweep.runs)
         counts = Counter("live" if state in LIVE else state for state in found)
         values = sweep._asdict() | {"runs": len(sweep.runs)}
         rows.append({column: values.get(column, counts[column]) for column in _SWEEP_COLUMNS})
     if arguments.format in ("csv", "json"):
         rows = [row | {"earlier": "\n".join(row["earlier"])} for row in rows]
-        print(FORMATS[arguments.format](rows, _SWEEP_COLUMNS), end="")
+        print_table(rows, arguments.format, _SWEEP_COLUMNS)
     elif rows:
-        rows = _sweeps_for_people(rows)
-        print(FORMATS[arguments.format](rows, list(rows[0])), end="")
+        print_table(_sweeps_for_people(rows), arguments.format)
     else:
         say(f"no launch is recorded in {store.root}")
 
 
 def _sweeps_for_people(rows: list[Json]) -> list[Json]:
-    """Drop the states that no run is in, and give each earlier command a line of its own."""
+    """Drop the states that no run is in, and put each earlier command on a line of its own."""
     unused = [s for s in _SWEEP_STATES if s != "done" and not any(row[s] for row in rows)]
     columns = [column for column in _SWEEP_COLUMNS if column not in (*unused, "earlier")]
     lines = []
@@ -180,9 +177,8 @@ def run_diff(arguments: Namespace) -> None:
     if arguments.format != "json":  # in full, or two values could look like one
         rows = [{column: as_typed(value) for column, value in row.items()} for row in rows]
     say(f"first: {folders[0].path.name}\nsecond: {folders[1].path.name}")
-    if rows or arguments.format != "table":
-        print(FORMATS[arguments.format](rows, _DIFF_COLUMNS), end="", flush=True)
-    else:
+    print_table(rows, arguments.format, _DIFF_COLUMNS)
+    if not rows:
         say("they do not differ")
     if all(facts["result"]["status"] == "done" for facts in (first, second)):
         one, other = (messages_by_input(folder.read("language.csv")) for folder in folders)
@@ -191,11 +187,13 @@ def run_diff(arguments: Namespace) -> None:
 
 def _facts(store: Store, folder: RunFolder) -> dict[str, Json]:
     """Collect all that `diff` compares of a run, by the part of its table."""
-    config, result = folder.config(), folder.result() or {}
+    config = folder.config()
+    result = folder.result() or {}
     keys = flatten(science(config))
     provenance = result.pop("provenance", None) or folder.source_version()
-    for record, key in ((result, "ablations"), (result, "undefined"), (provenance, "files")):
-        record.pop(key, None)
+    provenance.pop("files", None)
+    result.pop("ablations", None)
+    result.pop("undefined", None)
     user_metrics = {EXTRA + name: value for name, value in result.pop("extra", {}).items()}
     status = {"status": run_state(folder, LiveOwners(store)), "steps": folder.checkpoint_step()}
     if not result:

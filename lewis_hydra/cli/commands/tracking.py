@@ -6,16 +6,17 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from lewis_hydra.cli.options import add_outputs, seconds
 from lewis_hydra.config.schema import WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
+from lewis_hydra.store.files import Json
 from lewis_hydra.streams import say
 from lewis_hydra.tables import plural
-from lewis_hydra.tracking.client import online
 from lewis_hydra.tracking.dashboard import save_dashboard
-from lewis_hydra.tracking.mirror import NOT_UPLOADED, SYNC_TIMEOUT_SECONDS, sync
+from lewis_hydra.tracking.mirror import NOT_UPLOADED, sync
 
 
 @contextmanager
@@ -38,6 +39,14 @@ def _add_destination(parser: ArgumentParser) -> None:
     )
 
 
+def _wandb_keys(arguments: Namespace) -> Json:
+    """Return the options that replace keys under `wandb`."""
+    keys = vars(WandbConfig())
+    return {
+        key: value for key, value in vars(arguments).items() if key in keys and value is not None
+    }
+
+
 def add_sync_arguments(parser: ArgumentParser) -> None:
     parser.description = """
     Uploads to W&B whatever it lacks, from the store. This suits nodes without internet. It never
@@ -51,7 +60,8 @@ def add_sync_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",
         type=seconds,
-        default=SYNC_TIMEOUT_SECONDS,
+        default=90.0,  # W&B's retries wait up to a minute
+        dest="timeout_seconds",
         metavar="SECONDS",
         help="The longest wait to start one run, and to finish it.",
     )
@@ -61,7 +71,7 @@ def run_sync(arguments: Namespace) -> None:
     outcomes: Counter[str] = Counter()
     store = Store.existing(arguments.outputs)
     with _exit_at_once_on_error():
-        for folder, outcome in sync(store, arguments.project, arguments.entity, arguments.timeout):
+        for folder, outcome in sync(store, _wandb_keys(arguments)):
             outcomes[outcome] += 1
             if outcome == "uploaded":
                 say(f"uploaded {folder.path.name}")
@@ -85,4 +95,4 @@ def run_dashboard(arguments: Namespace) -> None:
     folder = next(iter(Store.at(arguments.outputs).folders().values()), None)
     stored = folder.config().wandb if folder else WandbConfig()
     with _exit_at_once_on_error():
-        print(save_dashboard(online(stored, project=arguments.project, entity=arguments.entity)))
+        print(save_dashboard(replace(stored, **_wandb_keys(arguments))))
