@@ -3,9 +3,9 @@
 import argparse
 from argparse import ArgumentParser, Namespace
 
+from lewis_hydra.analysis.records import Runs
 from lewis_hydra.analysis.rows import selected
 from lewis_hydra.store import Store
-from lewis_hydra.store.files import Json
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.tables import FORMATS
 
@@ -58,7 +58,7 @@ def add_selection(parser: ArgumentParser) -> None:
     )
 
 
-def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = None) -> list[Json]:
+def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = None) -> Runs:
     """Return the rows of the runs that `--where` and `--sweep` choose."""
     return selected(store, arguments.where, arguments.sweep, live_owners)
 

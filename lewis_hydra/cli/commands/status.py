@@ -8,8 +8,10 @@ from dataclasses import asdict
 from datetime import datetime
 from functools import partial
 
+from lewis_hydra.analysis.design import Design
+from lewis_hydra.analysis.records import Runs
 from lewis_hydra.analysis.rows import describe_failures
-from lewis_hydra.analysis.settings import count_states, keys_to_show, swept_keys
+from lewis_hydra.analysis.settings import count_states, keys_to_show
 from lewis_hydra.cli.options import add_format, add_outputs, add_selection, seconds, select
 from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten, science
@@ -83,7 +85,7 @@ def _status(store: Store, arguments: Namespace) -> str:
     return "\n".join(parts)
 
 
-def _running(live_owners: LiveOwners, rows: list[Json]) -> str:
+def _running(live_owners: LiveOwners, rows: Runs) -> str:
     """Lay out a line for each running run."""
     folders = live_owners.store.folders()
     lines = [
@@ -91,7 +93,7 @@ def _running(live_owners: LiveOwners, rows: list[Json]) -> str:
         for row in rows
         if row["status"] == "running" and row["run_id"] in folders
     ]
-    keys = swept_keys([row for row in rows if row["status"] in LIVE])
+    keys = Design([row for row in rows if row["status"] in LIVE]).axes
     return as_text(lines, ["run_id", *keys, "seed", *_PROGRESS_COLUMNS])
 
 
