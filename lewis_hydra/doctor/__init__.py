@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-OK, WARNING, FAILED = "ok", "warning", "FAILED"
+OK = "ok"
+WARNING = "warning"
+FAILED = "FAILED"
 
 
 class Check(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lewis_hydra.config import Config
-from lewis_hydra.config.schema import WandbConfig
+from lewis_hydra.config.wandb import WandbConfig
 from lewis_hydra.doctor import FAILED, OK, WARNING, Check
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.hydra.composition import compose

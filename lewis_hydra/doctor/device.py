@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
 from lewis_hydra.config import Config
 from lewis_hydra.doctor import FAILED, OK, Check
@@ -19,7 +20,8 @@ from lewis_hydra.runner.assembly import build_trainer
 from lewis_hydra.store import Store
 
 REFERENCE = "reference"
-COMPARED_STEPS, TOLERANCE = 3, 0.01
+COMPARED_STEPS = 3
+TOLERANCE = 0.01
 SEEDS = 3  # rounding can change a sampled symbol, after which two sound engines differ
 TIMED_SECONDS = 1.0
 CPU_BATCH = 512  # the paper's 5,120 would take seconds a step
@@ -71,13 +73,13 @@ def _agreement(store: Store, config: Config, engine: str) -> str:
 
 
 def _first_steps(store: Store, config: Config) -> list[Tensor]:
-    """Take a few steps. Gives the mean cost and entropy, and how each agent's weights changed."""
+    """Return the mean cost and entropy of a few steps, and how each agent's weights changed."""
     hardware = choose_hardware(config)
     trainer = build_trainer(config, hardware, store)
 
     def weights() -> list[Tensor]:
         agents = trainer.agents.values()
-        return [torch.cat([p.detach().cpu().flatten() for p in a.parameters()]) for a in agents]
+        return [parameters_to_vector(agent.parameters()).detach().cpu() for agent in agents]
 
     before = weights()
     with computing(hardware, 1):

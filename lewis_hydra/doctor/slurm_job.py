@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +12,11 @@ from lewis_hydra.doctor import FAILED, OK, WARNING, Check
 from lewis_hydra.doctor.checks import Doctor, check_files
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.slurm import sbatch
+from lewis_hydra.launching.slurm.request import JobRequest
 from lewis_hydra.store import slurm
 from lewis_hydra.store.files import read_bytes, read_json, write_json
 from lewis_hydra.store.owners import LiveOwners, Owner
+from lewis_hydra.streams import say, warnings_to
 
 log = logging.getLogger(__name__)
 
@@ -33,72 +35,55 @@ class CheckJob:
 
     def __call__(self) -> None:
         checks = [_check_requeue()]
-        logging.getLogger("lewis_hydra").addHandler(_WarningsAsChecks(checks.append))
-        for check in self.doctor.check_machine(asked_for_gpu=self.asked_for_gpu):
-            checks.append(check)
-            write_json(self.report, {"checks": checks, "complete": False})
+        # These would otherwise be seen only in the job's log.
+        with warnings_to(lambda text: checks.append(Check(WARNING, "training", text))):
+            for check in self.doctor.check_machine(asked_for_gpu=self.asked_for_gpu):
+                checks.append(check)
+                write_json(self.report, {"checks": checks, "complete": False})
         write_json(self.report, {"checks": checks, "complete": True})
 
-    def read(self) -> tuple[list[Check], bool]:
-        os.listdir(self.report.parent)  # makes NFS look again
-        record = read_json(self.report) or {"checks": [], "complete": False}
-        return [Check(*check) for check in record["checks"]], record["complete"]
 
-
-class _WarningsAsChecks(logging.Handler):
-    """Reports the warnings that would otherwise be seen only in the job's log."""
-
-    def __init__(self, note: Callable[[Check], None]) -> None:
-        super().__init__(logging.WARNING)
-        self.note = note
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.note(Check(WARNING, "training", record.getMessage()))
-
-
-def check_on_slurm(
-    doctor: Doctor,
-    keys: sbatch.SlurmKeys,
-    workers: int | None,
-    say: Callable[[str], None],
-) -> Iterator[Check]:
+def check_on_slurm(doctor: Doctor, request: JobRequest) -> Iterator[Check]:
     """Submit a job that checks its node, and yield its checks as they come."""
-    store, cluster = doctor.store, sbatch.cluster_of(keys)
+    store = doctor.store
     if failed := [check for check in check_files(store) if check.verdict == FAILED]:
         yield from failed
         return
     store.prepare()
     store.jobs.mkdir(exist_ok=True)
-    owner, job, complete = Owner.new(store, cluster), None, False
-    check_job = CheckJob(doctor, sbatch.wants_gpu(keys), store.jobs / f"doctor-{owner.name}.json")
+    owner = Owner.new(store, request.cluster)
+    check_job = CheckJob(doctor, request.wants_gpu, store.jobs / f"doctor-{owner.name}.json")
+    job = None  # its id, for as long as it is to be cancelled if we stop
     try:
         sbatch.require_slurm()
-        ((job, log_file),) = sbatch.submit_array([check_job], store, keys, workers)
-        owner.announce(job, log_file, cluster)
+        ((job, log_file),) = sbatch.submit_array([check_job], store, request)
+        owner.announce(job, log_file)
         say(f"waiting for SLURM job {job} (Ctrl-C cancels it)")
-        yield from _follow(check_job, owner, Path(log_file))
-        complete = True
+        yield from _follow(check_job.report, owner, Path(log_file))
+        job = None
     except UserError as error:
         advice = "" if job else f". {_CHECK_KEYS}"
         yield Check(FAILED, "SLURM", f"{error}{advice}")
     finally:
-        if job and not complete:
+        if job:
             with suppress(UserError):
-                slurm.run_command("scancel", job, cluster=cluster)
+                slurm.run_command("scancel", job, cluster=request.cluster)
         owner.retire()
         check_job.report.unlink(missing_ok=True)
 
 
-def _follow(check_job: CheckJob, owner: Owner, log_file: Path) -> Iterator[Check]:
-    shown, started = 0, time.monotonic()
+def _follow(report: Path, owner: Owner, log_file: Path) -> Iterator[Check]:
+    shown = 0
+    started = time.monotonic()
     while True:
         # Wrong keys show at once. After that, SLURM is asked as seldom as by any other wait.
         live_owners = LiveOwners(owner.store, patient=time.monotonic() - started > 5)
         alive = live_owners.alive(owner.name)
-        checks, complete = check_job.read()
-        yield from checks[shown:]
-        shown = len(checks)
-        if complete:
+        os.listdir(report.parent)  # makes NFS look again
+        record = read_json(report) or {"checks": [], "complete": False}
+        yield from map(Check._make, record["checks"][shown:])
+        shown = len(record["checks"])
+        if record["complete"]:
             return
         for job in live_owners.jobs.values():
             if job.hopeless:
@@ -124,12 +109,13 @@ def _why_unfinished(log_file: Path) -> str:
 
 
 def _check_requeue() -> Check:
-    node, job = os.uname().nodename, os.environ["SLURM_JOB_ID"]
+    job = os.environ["SLURM_JOB_ID"]
+    where = f"job {job} runs on {os.uname().nodename}"
     try:
         if "Requeue=1" in slurm.run_command("scontrol", "show", "job", job):
-            return Check(OK, "SLURM", f"job {job} runs on {node}, and can requeue itself")
+            return Check(OK, "SLURM", f"{where}, and can requeue itself")
         problem = "SLURM will not requeue it"
     except UserError as error:
         problem = str(error)
     advice = "After a time limit or a preemption, launch again to continue"
-    return Check(WARNING, "SLURM", f"job {job} runs on {node}, but {problem}. {advice}")
+    return Check(WARNING, "SLURM", f"{where}, but {problem}. {advice}")

@@ -21,6 +21,7 @@ from lewis_hydra.launching.slots import (
     visible_gpus,
 )
 from lewis_hydra.launching.slurm import sbatch
+from lewis_hydra.launching.slurm.request import JobRequest, job_request
 from lewis_hydra.store import Store
 from lewis_hydra.store.claims import LIVE, run_state
 from lewis_hydra.store.owners import LiveOwners, holding
@@ -83,8 +84,8 @@ class Backend(ABC):
 def choose_backend(composer: Composer) -> Backend:
     """Pick SLURM or this machine, as `hydra/launcher` says."""
     keys = composer.launch_keys
-    if slurm := sbatch.slurm_keys(keys["launcher"], Store.at(keys["outputs"])):
-        return SlurmBackend(composer, slurm)
+    if request := job_request(keys["launcher"], keys["workers"], Store.at(keys["outputs"])):
+        return SlurmBackend(composer, request)
     for word in composer.command.overrides:
         if word.lstrip("+").startswith("hydra.launcher."):
             log.warning("%s has no effect: it needs hydra/launcher=slurm", word.partition("=")[0])
@@ -166,13 +167,13 @@ class InProcessBackend(LocalBackend):
 class SlurmBackend(Backend):
     """Packs the runs into SLURM jobs, and submits them."""
 
-    def __init__(self, composer: Composer, slurm: sbatch.SlurmKeys) -> None:
+    def __init__(self, composer: Composer, request: JobRequest) -> None:
         super().__init__(composer)
-        self.slurm = slurm
-        self.waits = slurm["wait"]
+        self.request = request
+        self.waits = request.keys.wait
 
     def offers_a_choice_of_device(self) -> bool:
-        return sbatch.leaves_gpus_open(self.slurm)
+        return self.request.gpu_is_optional
 
     def describe(self, plan: Plan) -> Iterator[str]:
         from lewis_hydra.launching.slurm.submit import make_packs
@@ -181,25 +182,25 @@ class SlurmBackend(Backend):
             sbatch.require_slurm()
         except UserError as error:
             self._refuse(error)
-        keys = self._keys_for(plan)
-        if self.uses_gpus(plan) and not keys["python"]:
+        request = self._request_for(plan)
+        if self.uses_gpus(plan) and not request.keys.python:
             self._check_torch_has_cuda()
         if self.keys["dry_run"]:
-            jobs = len(make_packs(plan, keys, self.workers, keys["max_jobs"]))
-            gpus = "with GPUs" if sbatch.wants_gpu(keys) else "without GPUs"
+            jobs = len(make_packs(plan, request, request.keys.max_jobs))
+            gpus = "with GPUs" if request.wants_gpu else "without GPUs"
             yield f"in {plural(jobs, 'SLURM job')}, {gpus}"
 
     def train(self, plan: Plan) -> None:
         from lewis_hydra.launching.slurm.submit import submit
 
-        for array, jobs, runs in submit(plan, self._keys_for(plan), self.workers):
+        for array, jobs, runs in submit(plan, self._request_for(plan)):
             say(f"submitted {plural(runs, 'run')} in {plural(jobs, 'job')}, as SLURM job {array}")
 
     def uses_gpus(self, plan: Plan) -> bool:
-        return sbatch.wants_gpu(self.slurm) and any(may_use_gpu(run.config) for run in plan.to_run)
+        return self.request.wants_gpu and any(may_use_gpu(run.config) for run in plan.to_run)
 
-    def _keys_for(self, plan: Plan) -> sbatch.SlurmKeys:
-        return self.slurm if self.uses_gpus(plan) else sbatch.for_cpu_runs(self.slurm)
+    def _request_for(self, plan: Plan) -> JobRequest:
+        return self.request if self.uses_gpus(plan) else self.request.for_cpu_runs()
 
 
 def wait_for(plan: Plan) -> None:

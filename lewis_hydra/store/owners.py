@@ -73,28 +73,29 @@ class Owner:
 
     store: Store
     name: str
+    cluster: str | None = None  # of its job, unless that is the one that it was submitted from
 
     @classmethod
     def new(cls, store: Store, cluster: str | None = None) -> "Owner":
-        owner = cls(store, f"{time.strftime('%Y%m%d-%H%M%S')}-{token()}")
-        owner.announce(cluster=cluster)
+        owner = cls(store, f"{time.strftime('%Y%m%d-%H%M%S')}-{token()}", cluster)
+        owner.announce()
         return owner
 
     @property
     def path(self) -> Path:
         return self.store.owners / f"{self.name}.json"
 
-    def announce(
-        self, slurm_job: str | None = None, log: str | None = None, cluster: str | None = None
-    ) -> None:
+    def announce(self, slurm_job: str | None = None, log: str | None = None) -> None:
         """Write the owner's file, which names a SLURM job, or else stands for this process."""
         record = {
             "process": this_process(),
             "user": getpass.getuser(),
             "store": str(self.store.root),
+            "slurm_job": slurm_job,
+            "log": log,
+            "cluster": self.cluster,
         }
-        job = {"slurm_job": slurm_job, "log": log, "cluster": cluster}
-        write_json(self.path, record | job, durable=False)
+        write_json(self.path, record, durable=False)
 
     def retire(self) -> None:
         self.path.unlink(missing_ok=True)
@@ -124,7 +125,7 @@ def heartbeat(owner: Owner) -> Iterator[None]:
 
 @contextmanager
 def holding(store: Store) -> Iterator[Owner]:
-    """Give a live owner, for as long as this process trains or moves runs."""
+    """Yield a live owner, for as long as this process trains or moves runs."""
     owner = Owner.new(store)
     try:
         with heartbeat(owner):
@@ -145,17 +146,13 @@ class LiveOwners:
     A loop that waits is `patient`: it makes do with SLURM's last answer for a while.
     """
 
-    _last_answers: ClassVar[dict[tuple[Store, str | None], _Answer]] = {}
+    _answers: ClassVar[dict[tuple[Store, str | None], _Answer]] = {}
 
     def __init__(self, store: Store, *, patient: bool = False) -> None:
         self.store = store
         self._records: dict[str, Json | None] = {}
         self.jobs: dict[str, QueuedJob] = {}  # those that `alive` has met
-        self._answers = {
-            cluster: answer
-            for (about, cluster), answer in self._last_answers.items()
-            if patient and about == store and time.monotonic() - answer.at < SQUEUE_EVERY_SECONDS
-        }
+        self._not_before = time.monotonic() - (SQUEUE_EVERY_SECONDS if patient else 0)
 
     def record(self, name: str) -> Json | None:
         if name not in self._records:
@@ -198,11 +195,12 @@ class LiveOwners:
         return lines
 
     def _queue(self, job: str, cluster: str | None) -> dict[str, QueuedJob] | None:
-        if cluster not in self._answers or job not in self._answers[cluster].about:
+        answer = self._answers.get((self.store, cluster))
+        if not answer or answer.at < self._not_before or job not in answer.about:
             records = [r for r in self._records.values() if r and r.get("cluster") == cluster]
             queue = None
             with suppress(UserError):
                 queue = slurm.queued_jobs({r["user"] for r in records}, cluster)
             answer = _Answer(time.monotonic(), {r["slurm_job"] for r in records}, queue)
-            self._answers[cluster] = self._last_answers[self.store, cluster] = answer
-        return self._answers[cluster].queue
+            self._answers[self.store, cluster] = answer
+        return answer.queue

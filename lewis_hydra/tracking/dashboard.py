@@ -3,8 +3,7 @@
 import os
 from typing import Any
 
-from lewis_hydra.config.schema import WandbConfig
-from lewis_hydra.config.validation import check_wandb
+from lewis_hydra.config.wandb import WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.tracking.client import import_wandb, require_api_key
@@ -50,7 +49,7 @@ def build_workspace(entity: str, project: str) -> Any:
 
 def save_dashboard(options: WandbConfig) -> str:
     """Save the workspace in W&B, and return its address."""
-    check_wandb(options)
+    options.check()
     require_api_key()
     try:
         entity = options.entity or os.environ.get("WANDB_ENTITY")

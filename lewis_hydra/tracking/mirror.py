@@ -16,8 +16,7 @@ from typing import Any
 from msgspec import Struct
 
 from lewis_hydra.config import label, science, setting_id
-from lewis_hydra.config.schema import WandbConfig
-from lewis_hydra.config.validation import LONGEST_TAG, check_wandb
+from lewis_hydra.config.wandb import LONGEST_TAG, WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import RunFolder, Store
@@ -216,7 +215,7 @@ def sync(store: Store, keys: Json) -> Iterator[tuple[RunFolder, str]]:
 
     `keys` are those under `wandb` that replace the runs' own.
     """
-    check_wandb(WandbConfig(**keys))
+    WandbConfig(**keys).check()
     client.require_api_key()
     live_owners = LiveOwners(store)
     for folder in store.folders().values():

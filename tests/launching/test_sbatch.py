@@ -87,7 +87,7 @@ def test_a_requeued_job_remembers_its_time_limits_without_progress(monkeypatch):
         assert job._should_requeue("7", [signal.SIGUSR2], advanced)
         return pickle.loads(pickle.dumps(job.checkpoint())).function
 
-    job = Job(None, [], None, None, most_idle_requeues=2)
+    job = Job(None, [], None, most_stalled_requeues=2)
     for advanced in (False, False, True, False, False):
         job = requeued(job, advanced)
     with pytest.raises(UserError, match="raise timeout_min"):

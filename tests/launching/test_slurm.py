@@ -16,7 +16,7 @@ import pytest
 import lewis_hydra
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.hydra.schema import SlurmConfig
-from lewis_hydra.launching.slurm.sbatch import slurm_keys
+from lewis_hydra.launching.slurm.request import job_request
 from lewis_hydra.launching.slurm.submit import cancel, submit
 from lewis_hydra.store.claims import run_state
 from lewis_hydra.store.owners import LiveOwners
@@ -261,7 +261,7 @@ def submit_here(outputs, *words, **settings):
     plan = planned(outputs, [*EAGER, *words])
     keys = asdict(SlurmConfig()) | {"submitit_folder": f"{outputs}/jobs", "name": "test"}
     keys |= {"additional_parameters": {"hold": True}} | settings
-    ((job, _, _),) = submit(plan, slurm_keys(keys, plan.store), None)
+    ((job, _, _),) = submit(plan, job_request(keys, None, plan.store))
     return plan.store, plan.runs[0].folder, job
 
 

@@ -11,8 +11,7 @@ from dataclasses import replace
 
 import pytest
 
-from lewis_hydra.config.schema import WandbConfig
-from lewis_hydra.config.validation import check_wandb
+from lewis_hydra.config.wandb import WandbConfig
 from lewis_hydra.errors import UserError
 from tests.support.commands import (
     ROOT,
@@ -251,16 +250,16 @@ def test_a_launch_refuses_the_names_that_the_client_would(key, value):
         wandb.Settings(**{key.replace("tags", "run_tags"): value})
     except (ValueError, wandb.Error):
         with pytest.raises(UserError, match=f"wandb.{key}"):
-            check_wandb(WandbConfig(**{key: value}))
+            WandbConfig(**{key: value}).check()
     else:
-        check_wandb(WandbConfig(**{key: value}))
+        WandbConfig(**{key: value}).check()
 
 
 @pytest.mark.slow
 def test_the_doctor_asks_the_server(outputs, service):
     # In a process of its own, since the client keeps the first server that it hears of.
     script = (
-        "from lewis_hydra.config.schema import WandbConfig\n"
+        "from lewis_hydra.config.wandb import WandbConfig\n"
         "from lewis_hydra.doctor.checks import check_wandb_server\n"
         "print(*check_wandb_server(WandbConfig(mode='online', timeout_seconds=60)))"
     )

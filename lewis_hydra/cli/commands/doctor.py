@@ -4,11 +4,10 @@ import logging
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from lewis_hydra.config import Config, validate
-from lewis_hydra.doctor import FAILED, WARNING, Check
+from lewis_hydra.doctor import FAILED, WARNING
 from lewis_hydra.doctor.checks import Doctor
 from lewis_hydra.doctor.slurm_job import check_on_slurm
 from lewis_hydra.errors import UserError
@@ -16,9 +15,8 @@ from lewis_hydra.launching.hydra.command import Command, hydra_options, key_of, 
 from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.hydra.errors import plain_errors
 from lewis_hydra.launching.hydra.schema import run_config
-from lewis_hydra.launching.slurm import sbatch
+from lewis_hydra.launching.slurm.request import job_request
 from lewis_hydra.store import Store
-from lewis_hydra.streams import say
 from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
@@ -63,22 +61,22 @@ def add_doctor_arguments(parser: ArgumentParser) -> None:
 def run_doctor(arguments: Namespace) -> None:
     with plain_errors():
         composer = _compose(arguments)
-        launch_keys, config = composer.launch_keys, run_config(composer.base.resolve(()))
+        keys = composer.launch_keys
+        config = run_config(composer.base.resolve(()))
     validate(Config(device=config.device, wandb=config.wandb))
-    store = Store.at(launch_keys["outputs"])
-    doctor = Doctor.of(store, config)
-    if slurm := sbatch.slurm_keys(launch_keys["launcher"], store):
-        slurm = sbatch.for_cpu_runs(slurm) if config.device == "cpu" else slurm
-        checks = check_on_slurm(doctor, slurm, launch_keys["workers"], say)
-    else:
-        checks = doctor.check_machine()
+    doctor = Doctor.of(Store.at(keys["outputs"]), config)
+    request = job_request(keys["launcher"], keys["workers"], doctor.store)
+    if request and config.device == "cpu":
+        request = request.for_cpu_runs()
 
-    verdicts = _show(checks)
+    verdicts: Counter[str] = Counter()
+    for check in check_on_slurm(doctor, request) if request else doctor.check_machine():
+        print(f"{check.verdict:<8}{check.subject:<11}{check.text}", flush=True)
+        verdicts[check.verdict] += 1
     if verdicts[FAILED]:
         print(f"{plural(verdicts[FAILED], 'check')} failed")
         sys.exit(1)
-    warnings = f", with {plural(verdicts[WARNING], 'warning')}" if verdicts[WARNING] else ""
-    print(f"passed{warnings}")
+    print(f"passed, with {plural(verdicts[WARNING], 'warning')}" if verdicts[WARNING] else "passed")
 
 
 def _compose(arguments: Namespace) -> Composer:
@@ -97,11 +95,3 @@ def _compose(arguments: Namespace) -> Composer:
     ]:
         log.warning("doctor trains settings of its own, and does not check %s", " ".join(unused))
     return composer
-
-
-def _show(checks: Iterator[Check]) -> Counter[str]:
-    verdicts: Counter[str] = Counter()
-    for check in checks:
-        print(f"{check.verdict:<8}{check.subject:<11}{check.text}", flush=True)
-        verdicts[check.verdict] += 1
-    return verdicts

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from lewis_hydra.cli.options import add_outputs, seconds
-from lewis_hydra.config.schema import WandbConfig
+from lewis_hydra.config.wandb import WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
 from lewis_hydra.store.files import Json

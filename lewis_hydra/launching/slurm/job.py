@@ -26,9 +26,8 @@ class Job:
     owner: Owner
     folders: list[RunFolder]
     workers: int | None
-    cluster: str | None
-    most_idle_requeues: int
-    idle_requeues: int = 0  # the time limits in a row within which no run advanced
+    most_stalled_requeues: int
+    stalled_requeues: int = 0  # the time limits in a row within which no run advanced
 
     def __call__(self) -> None:
         package_log = logging.getLogger("lewis_hydra")
@@ -36,7 +35,7 @@ class Job:
         package_log.setLevel(logging.INFO)
         job = submitit.JobEnvironment()
         log_file = job.paths.stderr if job.paths.stderr.exists() else job.paths.stdout
-        self.owner.announce(job.job_id, str(log_file), self.cluster)
+        self.owner.announce(job.job_id, str(log_file))
         todo = [folder for folder in self.folders if folder.result() is None]
         before = self._progress()
 
@@ -45,9 +44,8 @@ class Job:
         with heartbeat(self.owner), catching_stop_signals() as signals:
             states = Pool(self.owner, slots, _log_ending).run(todo, signals)
             cut_short = signals and {"queued", "interrupted"} & set(states.values())
-            again = cut_short and self._should_requeue(
-                job.job_id, signals, self._progress() > before
-            )
+            advanced = self._progress() > before
+            again = cut_short and self._should_requeue(job.job_id, signals, advanced)
         if again:  # submitit's handler is back in place: it requeues the job and exits
             os.kill(os.getpid(), signal.SIGUSR2)
         unfinished = [f.run_id for f, state in states.items() if state not in ("done", "taken")]
@@ -68,8 +66,8 @@ class Job:
         # Any other TERM means that SLURM has cancelled the job, or requeued it already.
         if signal.SIGUSR2 not in signals or signal.SIGTERM in signals:
             return False
-        self.idle_requeues = 0 if advanced else self.idle_requeues + 1
-        if self.idle_requeues > self.most_idle_requeues:
+        self.stalled_requeues = 0 if advanced else self.stalled_requeues + 1
+        if self.stalled_requeues > self.most_stalled_requeues:
             raise UserError("no run advances within the time limit: raise timeout_min")
         return True
 

@@ -13,7 +13,7 @@ from lewis_hydra.launching.cost import seconds_of
 from lewis_hydra.launching.plan import Plan, PlannedRun, enqueue
 from lewis_hydra.launching.slurm import sbatch
 from lewis_hydra.launching.slurm.job import Job
-from lewis_hydra.launching.slurm.sbatch import SlurmKeys
+from lewis_hydra.launching.slurm.request import JobRequest
 from lewis_hydra.store import Store, slurm
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.owners import LiveOwners, Owner, owner_records
@@ -25,53 +25,55 @@ T = TypeVar("T")
 _LONGEST_JOB_SECONDS = 1800  # beyond this, more jobs beat longer ones
 
 
-def submit(plan: Plan, keys: SlurmKeys, workers: int | None) -> Iterator[tuple[str, int, int]]:
-    """Submit a plan. Yields each job array's id, and its numbers of jobs and runs."""
-    store, cluster = plan.store, sbatch.cluster_of(keys)
-    room = keys["max_jobs"] - len(_own_jobs(store, cluster))
+def submit(plan: Plan, request: JobRequest) -> Iterator[tuple[str, int, int]]:
+    """Submit a plan. Yield each job array's id, and its numbers of jobs and runs."""
+    room = request.keys.max_jobs - len(_own_jobs(plan.store, request.cluster))
     if room < 1:
-        raise UserError(f"this store has hydra.launcher.max_jobs={keys['max_jobs']} jobs already")
-    packs, size = make_packs(plan, keys, workers, room), slurm.max_array_size(cluster)
+        raise UserError(
+            f"this store has hydra.launcher.max_jobs={request.keys.max_jobs} jobs already"
+        )
+    packs = make_packs(plan, request, room)
+    size = slurm.max_array_size(request.cluster)
     for start in range(0, len(packs), size):
-        if not (jobs := _claim(store, packs[start : start + size], keys, workers)):
+        jobs = _claim(plan.store, packs[start : start + size], request)
+        if not jobs:
             continue
         try:
-            accepted = sbatch.submit_array(jobs, store, keys, workers)
+            accepted = sbatch.submit_array(jobs, plan.store, request)
         except UserError as error:
             for job in jobs:  # or their runs would stay queued while this process lives
                 job.owner.retire()
             raise UserError(f"{error}\nLaunch again to submit the rest.") from None
         for job, (slurm_job, log_file) in zip(jobs, accepted, strict=True):
-            job.owner.announce(slurm_job, log_file, cluster)
-        yield accepted[0][0].partition("_")[0], len(jobs), sum(len(job.folders) for job in jobs)
+            job.owner.announce(slurm_job, log_file)
+        yield slurm_job.partition("_")[0], len(jobs), sum(len(job.folders) for job in jobs)
 
 
-def _claim(
-    store: Store, packs: list[list[PlannedRun]], keys: SlurmKeys, workers: int | None
-) -> list[Job]:
+def _claim(store: Store, packs: list[list[PlannedRun]], request: JobRequest) -> list[Job]:
     """Make a job for each pack, and claim for it the runs that no other launch got first."""
-    cluster, jobs = sbatch.cluster_of(keys), []
-    owners, live_owners = [Owner.new(store, cluster) for _ in packs], LiveOwners(store)
+    owners = [Owner.new(store, request.cluster) for _ in packs]
+    live_owners = LiveOwners(store)
+    jobs = []
     for owner, runs in zip(owners, packs, strict=True):
         if folders := [run.folder for run in enqueue(runs, owner, live_owners)]:
-            jobs.append(Job(owner, folders, workers, cluster, keys["max_num_timeout"]))
+            jobs.append(Job(owner, folders, request.workers, request.keys.max_num_timeout))
         else:
             owner.retire()
     return jobs
 
 
-def make_packs(
-    plan: Plan, keys: SlurmKeys, workers: int | None, most: int
-) -> list[list[PlannedRun]]:
+def make_packs(plan: Plan, request: JobRequest, most: int) -> list[list[PlannedRun]]:
     """Share a plan's runs out into at most `most` packs. A pack is the runs of one job."""
-    runs, runs_per_job = plan.to_run, keys["runs_per_job"]
-    costs = seconds_of(runs, gpu=sbatch.wants_gpu(keys))
-    job_seconds = min(_LONGEST_JOB_SECONDS, 60 * keys["timeout_min"] / 2) * (workers or 1)
-    wanted = len(runs) / runs_per_job if runs_per_job else sum(costs) / job_seconds
-    jobs = min(math.ceil(wanted), len(runs), most)
-    if runs_per_job and jobs * runs_per_job < len(runs):
+    runs = plan.to_run
+    runs_per_job = request.keys.runs_per_job
+    costs = seconds_of(runs, gpu=request.wants_gpu)
+    job_seconds = min(_LONGEST_JOB_SECONDS, 60 * request.options["time"] / 2)
+    wanted = sum(costs) / job_seconds / (request.workers or 1)
+    if runs_per_job:
+        wanted = len(runs) / runs_per_job
+    if runs_per_job and wanted > most:
         log.warning("jobs take more runs than runs_per_job, to stay within hydra.launcher.max_jobs")
-    return pack(runs, costs, jobs, even=bool(runs_per_job))
+    return pack(runs, costs, min(math.ceil(wanted), len(runs), most), even=bool(runs_per_job))
 
 
 def pack(runs: list[T], costs: list[float], jobs: int, *, even: bool = False) -> list[list[T]]:
@@ -86,7 +88,7 @@ def pack(runs: list[T], costs: list[float], jobs: int, *, even: bool = False) ->
 
 
 def cancel(store: Store) -> list[str]:
-    """Cancel the user's jobs that were submitted from this store. Returns their ids."""
+    """Cancel the user's jobs that were submitted from this store. Return their ids."""
     cancelled = []
     for cluster in {record.get("cluster") for record in _owners(store)} or {None}:
         if jobs := _own_jobs(store, cluster):
