@@ -9,7 +9,8 @@ from lewis_hydra.config.schema import Config
 
 def corrections_for(config: Config) -> list[str] | None:
     """Name the corrections that change what this run computes. CHANGELOG.md describes each."""
-    training, population = config.training, config.population
+    training = config.training
+    population = config.population
     phases = training.phase_patience is not None
     stops_early = training.stop_acc < 1 or training.patience or (phases and training.give_up_below)
     applies = {

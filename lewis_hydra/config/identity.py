@@ -14,7 +14,7 @@ ID_LENGTH = 12
 
 
 def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
-    """Give the keys of a config, or of one of its sections, that decide what a run computes.
+    """Return the keys of a config, or of one of its sections, that decide what a run computes.
 
     Without `keep_neutral`, those at their neutral values are left out, as they are from the id.
     """
@@ -49,7 +49,9 @@ def setting_id(config: Config) -> str:
 
 def label(config: Config) -> str:
     """Make a readable name for the run's setting, which is safe in a path."""
-    game, channel, agent = config.game, config.channel, config.agent
+    game = config.game
+    channel = config.channel
+    agent = config.agent
     networks = dict.fromkeys(map(_network_label, (agent.of_sender, agent.of_receiver)))
     words = [
         *(["own"] if game.task else []),
@@ -67,7 +69,7 @@ def _network_label(network: Network) -> str:
 
 
 def _identity(config: Config) -> dict[str, Any]:
-    """Give the values that are hashed."""
+    """Return the values that are hashed."""
     identity = science(config, keep_neutral=False)
     # The resolved numbers count, so null and the number that it stands for are one run.
     identity["training"]["batch_size"] = config.batch_size

@@ -209,7 +209,8 @@ class Config:
 
         Later ones are hotter, since they must change a language that has already settled.
         """
-        game, heat = self.game, self.estimator.heat
+        game = self.game
+        heat = self.estimator.heat
         if length := self.estimator.heat_length:  # long messages are learnt slowly when it is hot
             first = heat * min(1, length / self.channel.c_len) ** 2
         else:  # when it is hot, Sender fills a wide channel with synonyms
@@ -242,7 +243,8 @@ class Config:
         The distractors must be drawn at random. A user's Receiver takes only one trial, and a
         user's encoder or view would make the further candidates slow to score.
         """
-        game, agent = self.game, self.agent
+        game = self.game
+        agent = self.agent
         at_random = game.distractors == "fresh" and game.shared_attributes is None
         users_own = agent.receiver or agent.encoder or game.view
         return game.task_kind.has_candidates and at_random and not users_own

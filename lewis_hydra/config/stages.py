@@ -49,7 +49,7 @@ class Stage:
         return self.teacher != PREDECESSOR
 
     def renewed_at(self, step_in_stage: int) -> tuple[str, ...]:
-        """Give the roles that get new random weights before this step."""
+        """Return the roles that get new random weights before this step."""
         period = self.config.agent.reset_receiver_every
         if step_in_stage == 0:
             return self.renew
@@ -101,7 +101,7 @@ def _listed_stage(config: Config, entry: dict[str, Any], number: int) -> Stage:
 
 
 def _lasting(config: Config, steps: int) -> Config:
-    """Give the config of a stage that takes exactly so many steps, and has no resets."""
+    """Return the config of a stage that takes exactly so many steps, and has no resets."""
     keys = _NO_OTHER_END | {"training.max_steps": steps, "agent.reset_receiver_every": None}
     return with_values(config, keys)
 

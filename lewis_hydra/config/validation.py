@@ -75,7 +75,8 @@ def _check_range(name: str, values: list[object], low: float, high: float) -> No
 
 def normalised(config: Config) -> Config:
     """Write a config's lists and classes in one way, so that one run has one id."""
-    training, values = config.training, dict[str, Any]()
+    training = config.training
+    values = dict[str, Any]()
     for group in ("methods", "probes"):
         if (named := getattr(config, group)) is None:
             continue
@@ -93,7 +94,8 @@ def normalised(config: Config) -> Config:
 
 def check_playable(config: Config) -> None:
     """Refuse a valid config whose split or channel is too small for its game."""
-    game, channel = config.game, config.channel
+    game = config.game
+    channel = config.channel
     _check_split(game)
     # A split that has too few distractors of its own borrows from training.
     further = (game.given_split[name] for name in game.splits if name not in SPLITS)
@@ -140,7 +142,9 @@ def _check_split(game: GameConfig) -> None:
 
 def _check_memory(config: Config) -> None:
     """Refuse a run whose step would, by a rough count, need too much memory."""
-    game, channel, population = config.game, config.channel, config.population
+    game = config.game
+    channel = config.channel
+    population = config.population
     rows = config.batch_size * config.estimator.messages_per_input
     floats_per_row = 3 * (channel.c_len * channel.n_symbols + game.n_features)
     candidates = config.trials_per_message * game.candidates_in("train")

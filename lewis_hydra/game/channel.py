@@ -51,7 +51,7 @@ class Channel:
         return values.mean(dim=1)
 
     def length_cost(self, message: Tensor, accuracy: Callable[[], Tensor]) -> Tensor | float:
-        """Give what each message costs for its length, [rows]."""
+        """Return what each message costs for its length, [rows]."""
         return 0.0
 
 

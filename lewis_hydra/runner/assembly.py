@@ -85,12 +85,16 @@ class RunParts:
     """Makes the parts of one run for its trainer, from its config and the files in the store."""
 
     def __init__(self, config: Config, store: Store, hardware: Hardware = _ON_THE_CPU) -> None:
-        self.config, self.store, self.hardware = config, store, hardware
+        self.config = config
+        self.store = store
+        self.hardware = hardware
         self.task = self._task()
         self.learnt_language: Tensor | None = None  # a learner's, if it is known without its parent
 
     def _task(self) -> Task:
-        config, game, device = self.config, self.config.game, self.hardware.device
+        config = self.config
+        game = self.config.game
+        device = self.hardware.device
         objects = make_objects(game, load_arrays(game, self.store))
         if game.task is None:
             task: Task = game.task_kind.load()(config, objects, device)
@@ -111,7 +115,9 @@ class RunParts:
         return agents
 
     def sender(self) -> nn.Module:
-        config, game, agent = self.config, self.config.game, self.config.agent
+        config = self.config
+        game = self.config.game
+        agent = self.config.agent
         if config.is_learner:
             return FrozenSender(self._language_to_learn(), config.channel.n_symbols)
 
@@ -126,7 +132,9 @@ class RunParts:
         return self._own_agent("sender", Sender, keywords) if agent.sender else Sender(**keywords())
 
     def receiver(self) -> nn.Module:
-        config, agent, task = self.config, self.config.agent, self.task
+        config = self.config
+        agent = self.config.agent
+        task = self.task
 
         def keywords() -> dict[str, Any]:
             own = {"outputs": task.output_shape, "embedding": agent.receiver_embedding}
@@ -141,8 +149,9 @@ class RunParts:
         return make(**keywords())
 
     def _network(self, network: Network) -> dict[str, Any]:
-        """Give the keywords that our Sender and our Receiver have in common."""
-        agent, channel = self.config.agent, self.config.channel
+        """Return the keywords that our Sender and our Receiver have in common."""
+        agent = self.config.agent
+        channel = self.config.channel
         sizes = {"c_voc": channel.n_symbols, "c_len": channel.c_len}
         memory = {"memory_bias": agent.memory_bias, "memory_spread": agent.memory_spread}
         return network._asdict() | sizes | memory | {"heads": agent.heads}
@@ -155,7 +164,8 @@ class RunParts:
         if not (isinstance(make.func, type) and issubclass(make.func, ours)):
             sizes = sources.asked_for(make, self._sizes(), self._sizes_on_request())
             return cast(nn.Module, make(**sizes))
-        named, given = signature(make.func).parameters, keywords()
+        named = signature(make.func).parameters
+        given = keywords()
         if not sources.takes_any_keyword(make) and (lacking := sorted(given.keys() - named.keys())):
             raise UserError(
                 f"a subclass of our {role.title()} gets the run's {', '.join(lacking)} too: let "
@@ -187,7 +197,8 @@ class RunParts:
         return encoder, output.shape[1]
 
     def _sizes(self) -> dict[str, Any]:
-        game, channel = self.config.game, self.config.channel
+        game = self.config.game
+        channel = self.config.channel
         values = game.sizes or [game.n_features]
         sizes = {"i_att": len(values), "i_val": max(values)}
         return sizes | {"c_voc": channel.n_symbols, "c_len": channel.c_len}
@@ -221,7 +232,8 @@ def _tensors(arrays: Arrays) -> dict[str, Tensor]:
 
 def _start_from(agents: list[nn.Module], weights: dict[str, Tensor], role: str) -> None:
     """Give each agent the weights of the one in its place, or of the only one that there is."""
-    key, names = f"agent.{role}_from", [name.partition(".") for name in weights]
+    key = f"agent.{role}_from"
+    names = [name.partition(".") for name in weights]
     count = len({owner for owner, _, _ in names})
     if count not in (1, len(agents)):
         raise UserError(f"{key} has {count} {role}s, and this run {len(agents)}")

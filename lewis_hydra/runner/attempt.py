@@ -31,7 +31,8 @@ def attempt(folder: RunFolder, owner: Owner, watcher: Watcher) -> str:
     claim = take(folder, owner)
     if claim is None:
         return "taken" if folder.path.is_dir() else _deleted(folder)
-    state, mirror = "queued", None
+    state = "queued"
+    mirror = None
     try:
         config = folder.config()
         require_offered_gpu(config)

@@ -10,7 +10,8 @@ def try_own_code(configs: list[Config], store: Store) -> None:
     trainings: dict[str, Config] = {}
     metrics: dict[str, Config] = {}
     for config in configs:
-        game, agent = config.game, config.agent
+        game = config.game
+        agent = config.agent
         kind = (game.name, game.data, game.task, config.channel.variable)
         classes = {k: v for k, v in user_classes(config).items() if not k.startswith("metrics.")}
         # Starting weights and resembling distractors fit some sizes and not others.

@@ -32,8 +32,10 @@ def history_row(
     It has the metrics every `metrics.every` steps and when a stage ends. The run's last row gets
     them from `conclude`.
     """
-    config, progress = trainer.config, trainer.progress
-    every, previous = config.metrics.every, earlier[-1]["step"] if earlier else -1
+    config = trainer.config
+    progress = trainer.progress
+    every = config.metrics.every
+    previous = earlier[-1]["step"] if earlier else -1
     due = progress.ending or progress.step // every > previous // every
     # JSON has no NaN, which a user's game may log.
     evaluation = {
@@ -53,8 +55,11 @@ def conclude(
 
     Give its result, the scores for the last row of its history, and its language files by name.
     """
-    last, progress, languages = history[-1], trainer.progress, _languages(trainer)
-    converged, learner = last["train_acc"] > CONVERGED_ABOVE, trainer.config.is_learner
+    last = history[-1]
+    progress = trainer.progress
+    languages = _languages(trainer)
+    converged = last["train_acc"] > CONVERGED_ABOVE
+    learner = trainer.config.is_learner
     # Counted within the last stage. Where chance deals, the report may be the first to find it.
     converged_at = progress.converged_at or progress.step_in_stage
     scores = _score(trainer, languages, store)
@@ -103,7 +108,8 @@ def _languages(trainer: Trainer) -> list[Language]:
 
 def _language(trainer: Trainer, sender: nn.Module, split: str) -> Language:
     """Collect what a Sender says of a split, in the order of the items."""
-    objects, end = trainer.task.objects, trainer.config.channel.c_voc
+    objects = trainer.task.objects
+    end = trainer.config.channel.c_voc
     items = np.sort(objects.splits[split])
     said = trainer.evaluator.speak(sender, trainer.task.tensor(items)).cpu().numpy()
     features: Any = None
@@ -119,7 +125,8 @@ def _files(trainer: Trainer, languages: list[Language], store: Store) -> dict[st
     for split in trainer.config.game.splits[1:]:
         if len(objects.splits[split]):
             spoken[split, 1] = _language(trainer, trainer.agents["sender"], split)
-    rows, names = objects.arrays.get("rows"), load_names(trainer.config.game, store)
+    rows = objects.arrays.get("rows")
+    names = load_names(trainer.config.game, store)
     files = {GUESSES: json.dumps(trainer.evaluator.guesses()).encode()}
     for (split, sender), language in spoken.items():
         items = np.sort(objects.splits[split])

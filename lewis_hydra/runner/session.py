@@ -37,14 +37,18 @@ class Session:
     """Drives a trainer, and writes its history, checkpoints and result to the run's folder."""
 
     def __init__(self, store: Store, claim: Claim, config: Config) -> None:
-        self.store, self.claim, self.config, self.folder = store, claim, config, claim.folder
+        self.store = store
+        self.claim = claim
+        self.config = config
+        self.folder = claim.folder
         self.hardware = choose_hardware(config)
         self.source: Json = self.folder.source_version()
         checkpoint = starting_point(store, self.folder, config)
         try:
             self.trainer = build_trainer(config, self.hardware, store, checkpoint)
         except UnfitCheckpointError as error:
-            path, checkpoint = self.folder.path / CHECKPOINT, None
+            path = self.folder.path / CHECKPOINT
+            checkpoint = None
             log.warning("the checkpoint %s is damaged (%s): the run starts again", path, error)
             set_aside(path)
             self.trainer = build_trainer(config, self.hardware, store)
@@ -79,7 +83,8 @@ class Session:
         return True
 
     def _train(self, watcher: Watcher) -> bool:
-        progress, kept_step = self.trainer.progress, step_to_keep(self.config)
+        progress = self.trainer.progress
+        kept_step = step_to_keep(self.config)
         saved_at = reported_at = time.monotonic()
         self._keep_snapshot()
         for evaluation in self.trainer.train():
@@ -119,7 +124,8 @@ class Session:
         self.folder.write_checkpoint(_arrays(tensors), progress["step"], state, name)
 
     def _keep_snapshot(self) -> None:
-        step, every = self.trainer.progress.step, self.config.training.snapshot_every
+        step = self.trainer.progress.step
+        every = self.config.training.snapshot_every
         if every and step % every == 0:
             self.claim.check_held()
             self.folder.write_snapshot(step, _arrays(self.trainer.agents.state_dict()))
@@ -135,8 +141,9 @@ class Session:
         self.folder.finish(result, self.history, _arrays(self.trainer.agents.state_dict()), files)
 
     def _probes(self) -> dict[str, Json]:
-        """Give the pinned probe behind each logged number. A method is in the run's id already."""
-        specs, measured = user_classes(self.config), self.trainer.measured_by.items()
+        """Return the pinned probe behind each logged number. A method is in the id already."""
+        specs = user_classes(self.config)
+        measured = self.trainer.measured_by.items()
         return {c.removeprefix(EXTRA): specs[k] for c, k in measured if k.startswith("probes.")}
 
     def _provenance(self) -> Json:
@@ -173,7 +180,7 @@ def starting_point(store: Store, folder: RunFolder, config: Config) -> Checkpoin
 
 
 def parent_language(store: Store, config: Config) -> str | None:
-    """Give a checksum of a learner's parent's language, which changes if that run is redone."""
+    """Return a checksum of a learner's parent's language, which changes if that run is redone."""
     if config.parent is None:
         return None
     parent = store.find(config.parent)
@@ -202,7 +209,8 @@ class Clock:
             return
         from numba.core import event
 
-        clock, starts = self, []
+        clock = self
+        starts = []
 
         class Pause(event.Listener):  # type: ignore[misc]
             def on_start(self, _: Any) -> None:

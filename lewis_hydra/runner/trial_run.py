@@ -27,7 +27,8 @@ STEPS = 2  # of each stage: the second shows what the first has left behind
 
 def try_training(config: Config, store: Store) -> None:
     """Try one run. A mistake is a UserError with its key, and the user's class and line if any."""
-    parts, specs = RunParts(_without_evaluations(config), store), user_classes(config)
+    parts = RunParts(_without_evaluations(config), store)
+    specs = user_classes(config)
     with own_random_numbers(parts.task.device, config.seed):
         if config.game.shared_attributes is not None:
             _deal_every_input(parts.task)
@@ -46,7 +47,7 @@ def try_training(config: Config, store: Store) -> None:
 
 
 def _without_evaluations(config: Config) -> Config:
-    """Give the config of a run whose stages go on until they are ended from outside."""
+    """Return the config of a run whose stages go on until they are ended from outside."""
     endless = {"steps": 10**9, "training.eval_every": 10**9}
     stages = [stage | endless for stage in config.training.stages or [{"name": "play"}]]
     return with_values(config, {"training.stages": stages, "population.generations": 1})
@@ -60,7 +61,8 @@ def _deal_every_input(task: Task) -> None:
 
 
 def _try_steps(trainer: Trainer) -> None:
-    own, specs = trainer.user_objects, trainer.specs
+    own = trainer.user_objects
+    specs = trainer.specs
     checks = {"game.view": contracts.check_view, "channel.custom": contracts.check_noise}
     for key, check in checks.items():
         if key in own:

@@ -38,9 +38,13 @@ class Batches:
     """
 
     def __init__(self, config: Config, task: Task) -> None:
-        self.config, self.task, self.channel = config, task, make_channel(config.channel)
-        self.train, self.device = task.splits["train"], task.device
-        self.size, self.steps_per_epoch = config.batch_size, config.steps_per_epoch
+        self.config = config
+        self.task = task
+        self.channel = make_channel(config.channel)
+        self.train = task.splits["train"]
+        self.device = task.device
+        self.size = config.batch_size
+        self.steps_per_epoch = config.steps_per_epoch
         self.n_train = len(self.train)
         # How often each input was wrong of late, as a cumulative sum from which one can be drawn.
         self.wrong_so_far = torch.zeros(self.n_train, device=self.device)
@@ -53,7 +57,8 @@ class Batches:
 
     @property
     def max_rows(self) -> int:
-        config, inputs = self.config, self.size
+        config = self.config
+        inputs = self.size
         if config.training.order == "fixed":
             inputs = min(inputs, self.n_train * config.training.epoch_repeats)
         return inputs * config.estimator.messages_per_input
@@ -70,7 +75,9 @@ class Batches:
 
         In a `cold` phase, all the messages for one input meet the same noise.
         """
-        channel, estimator, device = self.config.channel, self.config.estimator, self.device
+        channel = self.config.channel
+        estimator = self.config.estimator
+        device = self.device
         in_order = self.config.training.order == "fixed"
         chosen = self._in_order(step) if in_order else self._at_random(converged)
         rows = chosen.numel() * estimator.messages_per_input
@@ -87,7 +94,7 @@ class Batches:
         return Batch(items, candidates, weight, sampling, corruption)
 
     def _in_order(self, step: int) -> Tensor:
-        """Give the step's places in the training split, which an epoch goes through in order.
+        """Return the step's places in the training split, which an epoch goes through in order.
 
         An epoch is that list, repeated and cut into batches, of which the last is short.
         """
@@ -97,7 +104,8 @@ class Batches:
 
     def _at_random(self, converged: bool) -> Tensor:
         """Draw places in the training split. A share of them revisits the inputs that failed."""
-        size, device = self.size, self.device
+        size = self.size
+        device = self.device
         if self.chances is None:
             chosen = torch.randint(self.n_train, (size,), device=device)
         else:
@@ -114,6 +122,6 @@ class Batches:
 
 @lru_cache(maxsize=2)  # a run's batches are full, or the last of an epoch
 def _copies_and_weight(rows: int, per_input: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Give each row's place among the batch's inputs, and its even share of the loss."""
+    """Return each row's place among the batch's inputs, and its even share of the loss."""
     places = torch.arange(rows, device=device) // per_input
     return places, torch.full((rows,), 1 / rows, device=device)

@@ -43,7 +43,7 @@ def _in_stages(old: dict[str, Any], stages: list[Stage]) -> dict[str, Any]:
 
 
 def attributes_of(holder: object) -> dict[str, Any]:
-    """Give all that a user's object holds, by name."""
+    """Return all that a user's object holds, by name."""
     own = dict(getattr(holder, "__dict__", {}))
     if isinstance(holder, nn.Module):
         own = {name: value for name, value in own.items() if name not in _OF_EVERY_MODULE}
@@ -66,7 +66,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def save_state(holder: object) -> Tensor:
-    """Give the state of a user's object, as bytes in a tensor."""
+    """Return the state of a user's object, as bytes in a tensor."""
     held = {name: value for name, value in attributes_of(holder).items() if can_be_saved(value)}
     states = {name: v.state_dict() for name, v in held.items() if hasattr(v, "state_dict")}
     values = {name: value for name, value in held.items() if name not in states}
@@ -75,8 +75,9 @@ def save_state(holder: object) -> Tensor:
 
 
 def load_state(holder: object, saved: Tensor, device: torch.device) -> None:
-    """Give an object back what `save_state` took of one like it."""
-    buffer, own = io.BytesIO(saved.numpy().tobytes()), attributes_of(holder)
+    """Restore what `save_state` took of an object like this one."""
+    buffer = io.BytesIO(saved.numpy().tobytes())
+    own = attributes_of(holder)
     states, values = torch.load(buffer, map_location={"cuda:0": str(device)}, weights_only=True)
     for name, state in states.items():
         if not hasattr(own.get(name), "load_state_dict"):

@@ -20,7 +20,8 @@ from lewis_hydra.training.randomness import own_random_numbers
 from lewis_hydra.training.step import Engine
 
 # Where chance decides a trial, a split's inputs are played again until there are so many trials.
-TRIALS_IN_TRAINING, TRIALS_TO_REPORT = 1024, 8192
+TRIALS_IN_TRAINING = 1024
+TRIALS_TO_REPORT = 8192
 # How many sets of TRIALS_TO_REPORT must confirm an accuracy. A run has so many evaluations that,
 # with a single set, one of them would pass by luck.
 CONFIRMATIONS = 4
@@ -32,7 +33,8 @@ Scores = dict[str, float | None]
 
 def rows_at_once(config: Config, task: Task) -> int:
     """Estimate how many rows an evaluation can play at a time without taking much memory."""
-    game, channel = config.game, config.channel
+    game = config.game
+    channel = config.channel
     seen = game.n_features if config.agent.receiver else config.agent.widest
     if config.agent.encoder:  # a guess at its activations
         seen = 16 * game.n_features
@@ -59,18 +61,22 @@ class Evaluator:
     """Plays a run's agents greedily, in pieces of at most `piece` rows."""
 
     def __init__(self, game: Round, agents: Population, engine: Engine, piece: int) -> None:
-        self.round, self.task, self.config = game, game.task, game.config
-        self.agents, self.engine, self.piece = agents, engine, piece
+        self.round = game
+        self.task = game.task
+        self.config = game.config
+        self.agents = agents
+        self.engine = engine
+        self.piece = piece
 
     def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """Give Sender's most likely symbols, [items, c_len]."""
+        """Return Sender's most likely symbols, [items, c_len]."""
         with at_rest(sender):
             return torch.cat([self.engine.speak(sender, part) for part in items.split(self.piece)])
 
     def listen(
         self, receiver: nn.Module, symbols: Tensor, trial: Trial, noisy: bool = False
     ) -> Tensor:
-        """Give Receiver's greedy guess for each row of `symbols`."""
+        """Return Receiver's greedy guess for each row of `symbols`."""
         listen = self.round.listen_through_noise if noisy else self.engine.listen
         parts = zip(*(tensor.split(self.piece) for tensor in (symbols, *trial)), strict=True)
         with at_rest(receiver):
@@ -92,14 +98,15 @@ class Evaluator:
             purpose = (f"confirmation {attempt}", step)
             rights.append(self._play("train", TRIALS_TO_REPORT, purpose)["right"])
             right = torch.stack(rights).mean(dim=0)
-            accuracy, trials = right.mean().item(), max(TRIALS_TO_REPORT, len(right))
+            accuracy = right.mean().item()
+            trials = max(TRIALS_TO_REPORT, len(right))
             accuracy -= 3 * (accuracy * (1 - accuracy) / trials) ** 0.5
             if accuracy <= bar:
                 break
         return accuracy, right < 1
 
     def report(self) -> Scores:
-        """Give the scores that a stage's last evaluation adds or replaces.
+        """Return the scores that a stage's last evaluation adds or replaces.
 
         They come from trials that had no part in the decision to stop.
         """
@@ -122,7 +129,9 @@ class Evaluator:
         self, split: str, trials: int, purpose: tuple[str, int], noisy: bool = False
     ) -> dict[str, Tensor]:
         """Play a split. Give each item's values, averaged over the pairs and over its trials."""
-        task, items, pairs = self.task, self.task.splits[split], self.agents.pairs
+        task = self.task
+        items = self.task.splits[split]
+        pairs = self.agents.pairs
         said = {sender: self.speak(sender, items) for sender in self.agents.senders}
         by_chance = task.deals_at_random or noisy
         repeats = ceil(trials / len(items)) if by_chance else 1
@@ -197,5 +206,5 @@ class Evaluator:
 
 
 def _short(split: str) -> str:
-    """Give a split's name as a column has it, as in `val_acc`."""
+    """Return a split's name as a column has it, as in `val_acc`."""
     return "val" if split == "validation" else split

@@ -34,7 +34,8 @@ class Methods:
     """
 
     def __init__(self, objects: Mapping[str, Any], device: torch.device) -> None:
-        self.objects, self.device = objects, device
+        self.objects = objects
+        self.device = device
         self.modules = [each for each in objects.values() if isinstance(each, nn.Module)]
         self._having = {
             member: {key: each for key, each in objects.items() if hasattr(each, member)}
@@ -57,7 +58,7 @@ class Methods:
             module.to(self.device)
 
     def cost(self, play: Play) -> Tensor | float:
-        """Give what the methods add to Sender's cost, [batch]."""
+        """Return what the methods add to Sender's cost, [batch]."""
         total: Tensor | float = 0.0
         for key, method in self._having["cost"].items():
             with torch.no_grad():
@@ -73,7 +74,7 @@ class Methods:
         return total
 
     def loss(self, play: Play) -> Tensor | float:
-        """Give the number that the methods add to the loss."""
+        """Return the number that the methods add to the loss."""
         total: Tensor | float = 0.0
         for key, method in self._having["loss"].items():
             if (loss := method.loss(play)) is None:
@@ -107,7 +108,7 @@ class Methods:
         self.totals[self.logged.index((member, key))] += value
 
     def take_means(self, steps: int) -> dict[str, float]:
-        """Give the means of `loss_NAME` and `cost_NAME` since the last call, and start anew."""
+        """Return the means of `loss_NAME` and `cost_NAME` since the last call, and start anew."""
         means = (self.totals / steps).tolist()
         self.totals.zero_()
         return {

@@ -40,10 +40,12 @@ class Slot(NamedTuple):
     def joining(cls, parameters: list[Tensor]) -> tuple["Slot", list["Slot"]]:
         """Move parameters into one slot. Returns it, and each one's share of it."""
         sizes = [p.numel() + -p.numel() % _ALIGNMENT for p in parameters]
-        whole, shares = cls.of(parameters[0].new_zeros(sum(sizes))), []
+        whole = cls.of(parameters[0].new_zeros(sum(sizes)))
+        shares = []
         for p, *parts in zip(parameters, *(t.split(sizes) for t in whole[:4]), strict=True):
             value, grad, mean, square = (part[: p.numel()].view_as(p) for part in parts)
-            p.data, p.grad = value.copy_(p.data), grad
+            p.data = value.copy_(p.data)
+            p.grad = grad
             shares.append(cls(p, grad, mean, square, whole.step))
         return whole, shares
 
@@ -59,7 +61,8 @@ class Optimizer:
     def __init__(
         self, config: OptimizerConfig, agents: Iterable[nn.Module], join: bool = True
     ) -> None:
-        self.config, self.agents = config, list(agents)
+        self.config = config
+        self.agents = list(agents)
         device = next(p for agent in self.agents for p in agent.parameters()).device
         self.lr = torch.tensor(config.lr, device=device)
         self.decay = torch.full_like(self.lr, config.weight_decay)
@@ -94,7 +97,8 @@ class Optimizer:
     def configure(self, config: Config, agents: Population) -> None:
         """Follow the rates and the weight decay of a stage."""
         own = config.optimizer
-        self.config, self.cold = replace(own, lr=config.lr), False
+        self.config = replace(own, lr=config.lr)
+        self.cold = False
         self.lr.fill_(config.lr)
         self.decay.fill_(own.weight_decay)
         rates = (agents.senders, own.sender_lr), (agents.receivers, own.receiver_lr)
@@ -107,7 +111,8 @@ class Optimizer:
     @property
     def state(self) -> dict[str, Tensor]:
         """The tensors for a checkpoint, which knows a parameter by its place among them all."""
-        kinds, numbered = ("mean", "square", "step"), list(enumerate(self.all_slots))
+        kinds = ("mean", "square", "step")
+        numbered = list(enumerate(self.all_slots))
         return {f"{kind}.{i}": getattr(slot, kind) for kind in kinds for i, slot in numbered}
 
     @property
@@ -198,7 +203,8 @@ class CustomOptimizer(Optimizer):
         agents: Iterable[nn.Module],
         make: Callable[..., torch.optim.Optimizer],
     ) -> None:
-        self.make, self.instances = make, dict[nn.Module, torch.optim.Optimizer]()
+        self.make = make
+        self.instances = dict[nn.Module, torch.optim.Optimizer]()
         super().__init__(config, agents, join=False)
 
     def forget(self, module: nn.Module) -> None:

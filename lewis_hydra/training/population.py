@@ -26,10 +26,12 @@ class Population(nn.ModuleDict):
         self, config: Config, make_sender: AgentFactory, make_receiver: AgentFactory
     ) -> None:
         super().__init__({"sender": make_sender(), "receiver": make_receiver()})
-        self.config, self.seed = config.population, config.seed
+        self.config = config.population
+        self.seed = config.seed
         self.update({f"sender{i + 1}": make_sender() for i in range(1, self.config.senders)})
         self.update({f"receiver{i + 1}": make_receiver() for i in range(1, self.config.receivers)})
-        self.senders, self.receivers = self.in_roles(["sender"]), self.in_roles(["receiver"])
+        self.senders = self.in_roles(["sender"])
+        self.receivers = self.in_roles(["receiver"])
         self.pairs = [(self.senders[s], self.receivers[r]) for s, r in self.config.links]
         self.makers = dict.fromkeys(self.senders, make_sender)
         self.makers |= dict.fromkeys(self.receivers, make_receiver)

@@ -33,7 +33,8 @@ class GreedyPlay(Play):
 
     @classmethod
     def of(cls, game: Round, sender: nn.Module, receiver: nn.Module, split: str) -> "GreedyPlay":
-        task, channel = game.task, game.config.channel
+        task = game.task
+        channel = game.config.channel
         if not len(task.splits.get(split, ())):
             splits = ", ".join(name for name, items in task.splits.items() if len(items))
             raise UserError(f"this game has no {split!r} split, only {splits}")
@@ -58,9 +59,10 @@ class GreedyPlay(Play):
         return cls(**vars(play), states=states)
 
     def on(self, split: str) -> "GreedyPlay":
-        """Give the same round for another split, such as `test`."""
+        """Return the same round for another split, such as `test`."""
         other = self.of(self.round, self.sender, self.receiver, split)
-        other.step, other.stage = self.step, self.stage
+        other.step = self.step
+        other.stage = self.stage
         return other
 
     @property
@@ -117,7 +119,8 @@ def measure(
     for key, probe in probes.items():
         with own_random_numbers(game.task.device, game.config.seed, step):
             play = GreedyPlay.of(game, _copy(pair[0]), _copy(pair[1]), "train")
-            play.step, play.stage = step, stage
+            play.step = step
+            play.stage = stage
             values = probe.measure(play)
         if not isinstance(values, Mapping):
             problem = f"must return a dictionary of numbers, not {shape_of(values)}"

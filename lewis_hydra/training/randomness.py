@@ -14,7 +14,8 @@ import torch
 @contextmanager
 def generators_restored(gpus: Iterable[torch.device | int] = ()) -> Iterator[None]:
     """Put the generators back afterwards, whatever was drawn or seeded meanwhile."""
-    of_python, of_numpy = random.getstate(), np.random.get_state()
+    of_python = random.getstate()
+    of_numpy = np.random.get_state()
     try:
         with torch.random.fork_rng(devices=list(gpus)):
             yield

@@ -44,7 +44,8 @@ class Matrix:
     """
 
     def __init__(self, slot: Slot, squares: Tensor) -> None:
-        self.slot, self.side = slot, _side(slot.parameter)
+        self.slot = slot
+        self.side = _side(slot.parameter)
         self.grad, self.mean, self.square = map(self._upright, (slot.grad, slot.mean, slot.square))
         length = self.grad.shape[1]
         self.covariance, self.axes = (square.view(length, length) for square in squares)

@@ -68,7 +68,8 @@ class Progress:
             self.converged_at = self.step_in_stage
         self._move_marks(1 - train_acc, cost, length)
         hopeless = self._phase_is_over(config) and self._switch_phase(config)
-        patience, may_end = config.training.patience, self._treatment_has_acted(config)
+        patience = config.training.patience
+        may_end = self._treatment_has_acted(config)
         stalled = hopeless or (patience and self.step - self.improved_at >= patience)
         if may_end and train_acc > config.training.stop_acc:
             self.ending = "reached"
@@ -79,14 +80,17 @@ class Progress:
 
     def _move_marks(self, error: float, cost: float, length: float) -> None:
         if error < IMPROVEMENT * self.error_mark:
-            self.error_mark, self.improved_at = error, self.step
+            self.error_mark = error
+            self.improved_at = self.step
         # A user's cost may be negative.
         cheaper = cost < self.cost_mark * (IMPROVEMENT if self.cost_mark > 0 else 2 - IMPROVEMENT)
         # In a cold phase the cost falls anyway, as the agents grow surer of what they know.
         if cheaper and not self.cold:
-            self.cost_mark, self.improved_at = cost, self.step
+            self.cost_mark = cost
+            self.improved_at = self.step
         if length < SHORTENING * self.length_mark:
-            self.length_mark, self.shortened_at = length, self.step
+            self.length_mark = length
+            self.shortened_at = self.step
 
     def _treatment_has_acted(self, config: Config) -> bool:
         """Return whether any resets and any length cost have had the time to show their effect."""
@@ -109,9 +113,12 @@ class Progress:
 
     def _switch_phase(self, config: Config) -> bool:
         """Begin the next phase. Return whether a cold one has gained too little to go on."""
-        self.phase, self.switched_at = self.phase + 1, self.step
+        self.phase = self.phase + 1
+        self.switched_at = self.step
         if self.cold:
             return False
-        error, last_error, self.cold_error = self.error_mark, self.cold_error, self.error_mark
+        error = self.error_mark
+        last_error = self.cold_error
+        self.cold_error = self.error_mark
         far = 1 - error < config.training.give_up_below and error * config.game.n_train > FEW_INPUTS
         return far and last_error is not None and error > HOPE * last_error

@@ -65,8 +65,12 @@ class Trainer:
     """
 
     def __init__(self, config: Config, parts: Parts) -> None:
-        self.config, self.parts, self.task = config, parts, parts.task
-        self.device, self.stages, self.progress = self.task.device, stages_of(config), Progress()
+        self.config = config
+        self.parts = parts
+        self.task = parts.task
+        self.device = self.task.device
+        self.stages = stages_of(config)
+        self.progress = Progress()
         self.specs = user_classes(config)
         torch.manual_seed(config.seed)
         self._seed_for_user_code()
@@ -116,8 +120,10 @@ class Trainer:
                 yield None
 
     def _take_step(self) -> None:
-        stage, progress = self.stage, self.progress
-        step, step_in_stage = progress.step, progress.step_in_stage
+        stage = self.stage
+        progress = self.progress
+        step = progress.step
+        step_in_stage = progress.step_in_stage
         self._seed_for_user_code(step + 1)
         renewed = self.agents.in_roles(stage.renewed_at(step_in_stage))
         for agent in renewed:
@@ -137,7 +143,8 @@ class Trainer:
 
     def _evaluate(self) -> Evaluation:
         """Evaluate the agents, let the stopping rules see that, and give the history's row."""
-        config, progress = self.stage.config, self.progress
+        config = self.stage.config
+        progress = self.progress
         steps = progress.step - progress.evaluated_at
         loss, cost, entropy = (self.totals / steps).tolist()
         self.totals.zero_()
@@ -151,7 +158,8 @@ class Trainer:
         scores, wrong = self.evaluator.evaluate(progress.step)
         row |= scores | self._where()
 
-        accuracy, bar = row["train_acc"], config.training.stop_acc
+        accuracy = row["train_acc"]
+        bar = config.training.stop_acc
         bar = bar if progress.converged_at is not None else min(bar, CONVERGED_ABOVE)
         if self.task.deals_at_random and accuracy > bar:  # perhaps by luck
             accuracy, wrong = self.evaluator.confirm(progress.step, bar)
@@ -165,15 +173,17 @@ class Trainer:
     def probe(self, columns: Iterable[str] = ()) -> dict[str, float]:
         """Let the user's probes, and any method with a `measure`, measure the first pair."""
         measuring = {k: each for k, each in self.user_objects.items() if hasattr(each, "measure")}
-        game, pair = Round(self.stage.config, self.task), self.agents.pairs[0]
+        game = Round(self.stage.config, self.task)
+        pair = self.agents.pairs[0]
         taken = [*columns, *(EXTRA + name for name in self.config.metrics.extra)]
         measured = probes.measure(measuring, game, pair, self.progress.step, self.stage.name, taken)
         self.measured_by |= {column: key for column, (key, _) in measured.items()}
         return {column: value for column, (_, value) in measured.items()}
 
     def _where(self) -> Evaluation:
-        """Give the history's `generation`, `stage` and `phase`, as far as the run has them."""
-        config, place = self.config, dict[str, Any]()
+        """Return the history's `generation`, `stage` and `phase`, as far as the run has them."""
+        config = self.config
+        place = dict[str, Any]()
         if config.population.generations > 1:
             place["generation"] = self.stage.generation
         if config.population.generations > 1 or config.training.stages:
@@ -207,7 +217,8 @@ class Trainer:
 
     def _configure(self, config: Config) -> None:
         """Make the parts that depend on the keys which a stage may set."""
-        task, own = self.task, self.user_objects
+        task = self.task
+        own = self.user_objects
         self.optimizer.configure(config, self.agents)
         self.estimator = make_estimator(config, self.device, own.get("estimator.custom"))
         self.batches = Batches(config, task)
@@ -229,7 +240,8 @@ class Trainer:
             seed_python_and_numpy(self.config.seed, step)
 
     def _make_optimizer(self) -> Optimizer:
-        config, agents = self.config, self.agents.values()
+        config = self.config
+        agents = self.agents.values()
         if config.optimizer.custom:
             make = partial(self.parts.user_object, "optimizer.custom")
             return CustomOptimizer(config.optimizer, agents, make)
@@ -242,7 +254,7 @@ class Trainer:
             self.optimizer.add(module)
 
     def _tensors(self) -> dict[str, Tensor]:
-        """Give our own tensors that change in training, by their names in a checkpoint."""
+        """Return our own tensors that change in training, by their names in a checkpoint."""
         own = {"totals": self.totals, "wrong_so_far": self.batches.wrong_so_far}
         only_if_used = {"lessons": self.lessons, "method_totals": self.methods.totals}
         parts = {
@@ -254,7 +266,7 @@ class Trainer:
         return {f"{part}.{name}": t for part, state in parts.items() for name, t in state.items()}
 
     def _user_states(self) -> dict[str, object]:
-        """Give the user's objects, by their names in a checkpoint."""
+        """Return the user's objects, by their names in a checkpoint."""
         states: dict[str, object] = {}
         for key, holder in (self.user_objects | self.optimizer.user_objects).items():
             name = f"user.{key}"
@@ -264,7 +276,7 @@ class Trainer:
         return states
 
     def state_dict(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """Give what a checkpoint holds: the tensors, and the progress."""
+        """Return what a checkpoint holds: the tensors, and the progress."""
         tensors = self._tensors() | {"random.cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
             tensors["random.cuda"] = torch.cuda.get_rng_state(self.device)

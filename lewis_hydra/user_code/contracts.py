@@ -31,7 +31,8 @@ _ROWS = 7  # of the batch that the checks play: unlike any likely size, so that 
 
 def check_game_and_agents(game: Round, sender: AgentFactory, receiver: AgentFactory) -> None:
     """Play a small batch with the task and with each agent, if it is a user's."""
-    config, task = game.config, game.task
+    config = game.config
+    task = game.task
     trial = task.deal(_some_items(task))
     if config.game.task is not None:
         with user_errors("game.task", config.game.task):
@@ -69,7 +70,8 @@ def _check_task(task: Task, trial: Trial) -> None:
 
 
 def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
-    channel, said = game.config.channel, list[Tensor]()
+    channel = game.config.channel
+    said = list[Tensor]()
 
     def say(logits: Tensor) -> Tensor:
         _check_gradient(logits, "`say` takes logits [batch, c_voc]", channel.n_symbols)
@@ -89,13 +91,15 @@ def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
 
 
 def _check_receiver(receiver: nn.Module, game: Round, trial: Trial) -> None:
-    message, context = _some_messages(game), game.task.context(trial)
+    message = _some_messages(game)
+    context = game.task.context(trial)
     output = receiver(message, **game.receiver_kwargs(receiver, message, context))
     _check_gradient(output, "it must return the task's output", *game.task.output_shape)
 
 
 def _some_messages(game: Round) -> Tensor:
-    channel, device = game.config.channel, game.task.device
+    channel = game.config.channel
+    device = game.task.device
     return game.message_of(torch.randint(channel.n_symbols, (_ROWS, channel.c_len), device=device))
 
 
@@ -127,7 +131,8 @@ def check_view(view: View, game: Round) -> None:
 
 
 def _changed_by(change: View, given: Tensor, may_resize: bool = False) -> Tensor:
-    changed, axes = change(given.clone()), 1 if may_resize else None
+    changed = change(given.clone())
+    axes = 1 if may_resize else None
     if not isinstance(changed, Tensor) or changed.shape[:axes] != given.shape[:axes]:
         same = "as many rows" if may_resize else "the same shape"
         raise UserError(f"given {shape_of(given)}, it must return {same}, not {shape_of(changed)}")
@@ -136,7 +141,8 @@ def _changed_by(change: View, given: Tensor, may_resize: bool = False) -> Tensor
 
 def check_members(key: str, instance: object) -> None:
     """Refuse a method, estimator or probe with a member that is misnamed or never called."""
-    group, who = key.partition(".")[0], f"{key} ({type(instance).__name__})"
+    group = key.partition(".")[0]
+    who = f"{key} ({type(instance).__name__})"
     if not (known := MEMBERS.get(group)):
         return
     if assigned := sorted(attributes_of(instance).keys() & known):

@@ -44,7 +44,9 @@ class Task(ABC):
     deals_at_random = False  # whether an item's trial, and so its accuracy, depends on chance
 
     def __init__(self, config: Config, objects: Objects, device: torch.device) -> None:
-        self.config, self.objects, self.device = config, objects, device
+        self.config = config
+        self.objects = objects
+        self.device = device
         self.splits = {name: self.tensor(items) for name, items in objects.splits.items()}
         self.attributes = self.tensor(objects.attributes)
         self.inputs = self.tensor(objects.arrays.get("features", objects.attributes))
@@ -67,7 +69,7 @@ class Task(ABC):
         return one_hot(inputs, max(self.config.game.sizes)).flatten(1)
 
     def inputs_of(self, items: Tensor) -> Tensor:
-        """Give what an agent sees of these items, [rows, n_features]."""
+        """Return what an agent sees of these items, [rows, n_features]."""
         return self.encode(self.inputs[items])
 
     def deal(self, items: Tensor, split: str | None = None) -> Trial:
@@ -75,7 +77,7 @@ class Task(ABC):
         return Trial(items, items.new_empty((len(items), 0)))
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
-        """Give what Receiver sees besides the message, as its keyword arguments."""
+        """Return what Receiver sees besides the message, as its keyword arguments."""
         return {}
 
     def context_of(self, seen: Tensor) -> dict[str, Any]:
@@ -93,10 +95,10 @@ class Task(ABC):
 
     @abstractmethod
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
-        """Give the task's loss [rows], which Receiver back-propagates and Sender pays."""
+        """Return the task's loss [rows], which Receiver back-propagates and Sender pays."""
 
     def answer(self, output: Tensor) -> Tensor:
-        """Give Receiver's output for each row's first trial, if a row has several."""
+        """Return Receiver's output for each row's first trial, if a row has several."""
         return output
 
     @abstractmethod
@@ -108,7 +110,7 @@ class Task(ABC):
         """Return whether each guess is right, [rows]."""
 
     def extras(self, guess: Tensor, trial: Trial) -> dict[str, Tensor]:
-        """Give more values to log, each [rows]."""
+        """Return more values to log, each [rows]."""
         return {}
 
     def guess_to_store(self, guess: Tensor, trial: Trial) -> Tensor | None:
@@ -122,8 +124,10 @@ class Task(ABC):
 
 def _moments(features: Tensor, train: Tensor) -> tuple[Tensor, Tensor]:
     """Compute each feature's or colour channel's mean and deviation over the training inputs."""
-    over, pixels = [0, *range(2, features.ndim)], features[0, 0].numel()
-    parts, count = train.sort().values.split(-(-_ROWS_AT_ONCE // pixels)), len(train) * pixels
+    over = [0, *range(2, features.ndim)]
+    pixels = features[0, 0].numel()
+    parts = train.sort().values.split(-(-_ROWS_AT_ONCE // pixels))
+    count = len(train) * pixels
     mean = torch.stack([features[p].double().sum(over, True) for p in parts]).sum(0) / count
     squares = torch.stack([(features[p] - mean).square().sum(over, True) for p in parts])
     dtype = features.dtype if features.is_floating_point() else torch.float32

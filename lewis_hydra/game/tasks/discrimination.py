@@ -30,7 +30,8 @@ class CandidateScorer(nn.Module):
 
     def __init__(self, hidden: int, encoder: nn.Module | None, features: int) -> None:
         super().__init__()
-        self.message, last = nn.Linear(hidden, hidden), nn.Linear(features, hidden)
+        self.message = nn.Linear(hidden, hidden)
+        last = nn.Linear(features, hidden)
         self.candidate = last if encoder is None else nn.Sequential(encoder, last)
 
     def forward(self, hidden: Tensor, candidates: Candidates | Tensor) -> Tensor:
@@ -70,7 +71,8 @@ class Discrimination(Task):
         return CandidateScorer(hidden, *make_encoder())
 
     def deal(self, items: Tensor, split: str | None = None) -> Trial:
-        game, device = self.config.game, items.device
+        game = self.config.game
+        device = items.device
         count = game.candidates_in(split or "train")
         trials = 1 if split else self.config.trials_per_message
         if game.shared_attributes is not None:
@@ -102,14 +104,16 @@ class Discrimination(Task):
         The split is shuffled once, and each row takes a stretch of that deck. A spare stands in for
         the target, if the stretch holds it. A split that is too small borrows from training.
         """
-        deck, device = self.splits[split], items.device
+        deck = self.splits[split]
+        device = items.device
         if len(deck) <= count:
             deck = torch.cat([deck, self.splits["train"]])
         order = torch.randperm(len(deck), device=device)
         deck = deck.to(device)[order[: len(items) + count + 1]]
         starts = torch.randint(len(deck), (len(items), 1), device=device)
         drawn = deck[(starts + torch.arange(count + 1, device=device)) % len(deck)]
-        others, spare = drawn[:, :-1], drawn[:, -1:]
+        others = drawn[:, :-1]
+        spare = drawn[:, -1:]
         return others.where(others != items[:, None], spare)
 
     def _resembling(self, items: Tensor, split: str, count: int) -> Tensor:
@@ -118,7 +122,8 @@ class Discrimination(Task):
         They come from its own split or from training, since a small split has few such inputs.
         """
         decks = [self.splits[name] for name in dict.fromkeys([split, "train"])]
-        deck, attributes = torch.cat(decks).to(items.device), self.attributes.to(items.device)
+        deck = torch.cat(decks).to(items.device)
+        attributes = self.attributes.to(items.device)
         wanted = self.config.game.shared_attributes
         shared = torch.zeros((len(items), len(deck)), dtype=torch.int8, device=items.device)
         for values in attributes.T:
@@ -132,8 +137,10 @@ class Discrimination(Task):
         return deck[(torch.rand(fit.shape, device=items.device) + 2 * fit).topk(count).indices]
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
-        """Give Receiver its candidates, in the form that is quickest for it to score."""
-        shown, agent, view = trial.candidates.clamp(min=0), self.config.agent, view or _as_it_is
+        """Return the candidates, in the form that is quickest for Receiver to score."""
+        shown = trial.candidates.clamp(min=0)
+        agent = self.config.agent
+        view = view or _as_it_is
         if agent.receiver is not None:  # a user's takes [rows, candidates, n_features]
             return {"candidates": view(self.inputs_of(shown.flatten())).unflatten(0, shown.shape)}
         # A user's encoder or view must not meet the test inputs, which a batch norm would learn.
@@ -142,7 +149,8 @@ class Discrimination(Task):
         if shown.is_cpu:
             items, which = shown.unique(return_inverse=True)
         else:  # a CUDA graph has no `unique`
-            items, which = shown.flatten(), _numbered(shown.shape, shown.device)
+            items = shown.flatten()
+            which = _numbered(shown.shape, shown.device)
         return {"candidates": Candidates(view(self.inputs_of(items)), which)}
 
     def _is_worth_embedding_all(self, shown: Tensor) -> bool:
