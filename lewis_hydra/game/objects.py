@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lewis_hydra.config.schema import GameConfig
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.errors import UserError
 
 Integers = NDArray[np.int64]
@@ -45,11 +45,13 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
         attributes = np.stack(np.unravel_index(numbers, game.sizes), axis=1)
     else:
         attributes = np.stack(np.unravel_index(items, game.sizes), axis=1)
-    items, holdout = items[random.permutation(len(items))], items[:0]
+    items = items[random.permutation(len(items))]
+    holdout = items[:0]
 
     if game.split == "released":
         zeros = (attributes[items] == 0).sum(axis=1)
-        items, holdout = items[zeros == 0], items[zeros == 1]
+        holdout = items[zeros == 1]
+        items = items[zeros == 0]
     if "split" in arrays:
         splits = {name: items[arrays["split"][items] == i] for i, name in enumerate(game.splits)}
     else:
@@ -65,7 +67,8 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
 def check_shares(game: GameConfig, arrays: Arrays) -> None:
     """Refuse a test or validation share that a user's data, or a thin sample, cannot spare."""
     splits = make_objects(game, arrays).splits
-    spared, wanted = game.n_inputs - len(splits["train"]), game.n_inputs - game.n_train
+    spared = game.n_inputs - len(splits["train"])
+    wanted = game.n_inputs - game.n_train
     if spared < wanted:
         other_way = "give the data a `split`" if arrays else "raise game.sample"
         raise UserError(

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from lewis_hydra.analysis.columns import SIZES
+from lewis_hydra.analysis.design import Design
 from lewis_hydra.analysis.rows import matching, result_rows
-from lewis_hydra.analysis.settings import varying_keys
 from lewis_hydra.config import Config, setting_id
-from lewis_hydra.config.schema import EstimatorConfig
+from lewis_hydra.config.estimator import EstimatorConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.requested import RequestedRun, agrees, value_at
 from lewis_hydra.store import Store
@@ -24,7 +25,8 @@ class ParentChooser:
     """Chooses the stored runs whose languages `experiment=transmission` teaches."""
 
     def __init__(self, store: Store, senders: dict[str, Any]) -> None:
-        self.store, self.senders = store, senders
+        self.store = store
+        self.senders = senders
         if senders["per_setting"] is not None and senders["per_setting"] < 1:
             raise UserError("sweep.senders.per_setting must be at least 1")
         rows = result_rows(store, senders["sweep"] and runs_of(store, senders["sweep"]))
@@ -38,10 +40,13 @@ class ParentChooser:
 
     def learners(self, request: RequestedRun) -> list[RequestedRun]:
         """Request a learner for each parent with this recipe and the typed game and channel."""
-        config, asked = request.config, request.asked
-        keys = [key for key in asked if key.partition(".")[0] in ("game", "channel", "parent")]
+        config = request.config
+        keys = [
+            key for key in request.asked if key.partition(".")[0] in ("game", "channel", "parent")
+        ]
         wanted = {key: value_at(config, key) for key in ["recipe", *keys]}
-        if (memo := repr(wanted)) not in self.sought:
+        memo = repr(wanted)
+        if memo not in self.sought:
             self.sought[memo] = wanted, self._choose(wanted)
         return [
             request._replace(
@@ -56,7 +61,8 @@ class ParentChooser:
         for run, config in self.configs.items():
             held = {key: run if key == "parent" else value_at(config, key) for key in wanted}
             if all(agrees(key, value, held[key]) for key, value in wanted.items()):
-                taken[setting := setting_id(config)] += 1
+                setting = setting_id(config)
+                taken[setting] += 1
                 if taken[setting] <= (self.senders["per_setting"] or taken[setting]):
                     chosen.append(run)
         return chosen
@@ -64,7 +70,8 @@ class ParentChooser:
     def warn_of_differences(self) -> None:
         """Warn if the parents differ in other keys, which is easily missed in a large store."""
         chosen = {run for _, runs in self.sought.values() for run in runs}
-        if keys := varying_keys([self.rows[run] for run in chosen]):
+        design = Design([self.rows[run] for run in chosen])
+        if keys := design.varying("recipe", "learner", *SIZES):
             log.warning(
                 "these parents also differ in %s: sweep.senders.sweep=NAME or "
                 "+sweep.senders.where chooses among them",

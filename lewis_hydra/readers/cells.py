@@ -79,7 +79,7 @@ def respelled(cells: list[Any], table: Table, options: ReadOptions) -> list[Any]
     spelling = {cell: first.setdefault(folded(cell), cell) for cell in dict.fromkeys(cells)}
     for cell, usual in spelling.items():
         if cell != usual and len(cell) == len(usual) == 1:  # an alphabet may well use both
-            table.doubt(two_spellings(usual, cell))
+            table.ambiguous(two_spellings(usual, cell))
     return [spelling[cell] for cell in cells]
 
 
@@ -208,7 +208,7 @@ def read_numbers(table: Table, columns: Attributes) -> Floats:
             shown = f"{table.place(row)} has {str(cells[row])[:40]!r} under {name!r}"
             raise UserError(f"{shown}, which takes finite numbers only")
         if cell := _with_thousands([str(cell) for cell in cells]):
-            table.doubt(
+            table.ambiguous(
                 f"{cell!r} under {name!r} may have decimals or thousands, or be two numbers: save "
                 "one number in each cell, as in 1234 or 1.2340"
             )
@@ -237,12 +237,16 @@ def holds_vectors(cells: list[Any]) -> bool:
     return looks_like_lists(cells) or all(_VECTOR.fullmatch(str(cell)) for cell in cells)
 
 
-def unpack(table: Table, columns: list[int]) -> Attributes:
-    """Return the columns, with each that holds vectors split into a column for each element."""
+def unpack(table: Table, columns: list[int], advice: str = PICK_ROWS) -> Attributes:
+    """Return the columns, with each that holds vectors split into a column for each element.
+
+    `advice` is for a column with gaps.
+    """
     attributes: Attributes = []
     for column in columns:
-        name, cells = table.header[column], table.filled(column, PICK_ROWS)
-        rows = None if table.from_run else _vectors(table, name, cells, alone=len(columns) == 1)
+        name = table.header[column]
+        cells = table.filled(column, advice)
+        rows = _vectors(table, name, cells, alone=len(columns) == 1)
         if rows is None:
             attributes.append((name, scalars(cells, table)))
             continue
@@ -261,6 +265,8 @@ def unpack(table: Table, columns: list[int]) -> Attributes:
 
 def _vectors(table: Table, name: str, cells: list[Any], *, alone: bool) -> list[list[Any]] | None:
     """Return each cell's values, or None if a cell is one value."""
+    if table.objects is not None:  # a run writes one value in each cell
+        return None
     typed = isinstance(cells[0], list)
     numeric = typed and isinstance(next(iter(cells[0]), None), int | float)
     if numeric and getattr(numbers(cells), "ndim", 0) == 2:

@@ -14,7 +14,8 @@ import numpy as np
 
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers.cells import INPUT
-from lewis_hydra.readers.columns import names_a_message, odd_row
+from lewis_hydra.readers.columns import odd_row
+from lewis_hydra.readers.language_columns import names_a_message
 from lewis_hydra.readers.options import ReadOptions
 from lewis_hydra.readers.table import (
     MAX_COLUMNS,
@@ -83,7 +84,7 @@ def _from_table(data: bytes, text: str, options: ReadOptions) -> Table:
     if (rows := find_rows(data, is_header, options.sheet)) is not None:
         table = rows.table()
         if by_position and all(map(list.__contains__, table.columns, table.header)):
-            table.doubt("its first row may be a header or data: add a header of names")
+            table.ambiguous("its first row may be a header or data: add a header of names")
         return table
     if (rows := find_rows(data, width, options.sheet)) is None:
         raise UserError("the file is empty")
@@ -96,7 +97,7 @@ def _from_table(data: bytes, text: str, options: ReadOptions) -> Table:
         )
     table = rows.table(header=False)
     if odd_row(table.columns[table.find(name, "--attributes")] for name in attributes) == 0:
-        table.doubt(f"{table.place(0)} looks like a header: give columns by their names in it")
+        table.ambiguous(f"{table.place(0)} looks like a header: give columns by their names in it")
     return table
 
 
@@ -130,7 +131,7 @@ def _from_json(text: str, options: ReadOptions) -> Table:
         return from_columns("JSON columns", lists)
     table = _from_records("JSON records", "record", enumerate(lists.pop(key), 1), options)
     if lists and key != options.sheet:
-        table.doubt(f"the rows may be {key!r} or {listed(lists)}: choose with --sheet")
+        table.ambiguous(f"the rows may be {key!r} or {listed(lists)}: choose with --sheet")
     return table
 
 
@@ -258,7 +259,9 @@ def _from_torch(data: bytes, options: ReadOptions) -> Table:
         if all(ended):
             table.defaults["end"] = "0"
         elif any(ended):
-            table.doubt("only some messages have EGG's end symbol 0: say --end 0, or --end none")
+            table.ambiguous(
+                "only some messages have EGG's end symbol 0: say --end 0, or --end none"
+            )
     return table
 
 
@@ -296,14 +299,16 @@ def from_pair(inputs: Any, messages: Any, frequency: Any) -> Table:
     columns = {} if inputs is None else {"inputs": _rows(inputs, "inputs", packed=r"^\[|\d \d")}
     roles = {"attributes": tuple(columns) or ("none",), "allow_empty": True}
     if frequency is not None:
-        columns["frequencies"], roles["frequency"] = np.ravel(frequency).tolist(), "frequencies"
+        columns["frequencies"] = np.ravel(frequency).tolist()
+        roles["frequency"] = "frequencies"
     for name, cells in columns.items():
         if len(cells) != len(said):
             raise UserError(f"there are {len(cells)} {name} but {len(said)} messages")
     if not said:
         raise UserError("there are no rows")
     cleaned = [[*map(clean, cells)] for cells in (*columns.values(), said)]
-    header, numbers = [*columns, "messages"], list(range(1, len(said) + 1))
+    header = [*columns, "messages"]
+    numbers = list(range(1, len(said) + 1))
     return Table("arrays", "row", header, numbers, cleaned, defaults=roles, in_memory=True)
 
 
@@ -322,9 +327,12 @@ def _rows(rows: Any, what: str, packed: str) -> list[Any]:
     A frame's only column may be `packed` with whole rows.
     """
     if hasattr(rows, "columns"):
-        table, names = _frame_rows(rows), list(rows.columns)
-        cells = [row[0] if row else "" for row in table] if len(names) == 1 else []
-        packed += "| " if cells and INPUT.fullmatch(plain(names[0])) else ""
+        table = _frame_rows(rows)
+        if len(rows.columns) != 1:
+            return table
+        cells = [row[0] if row else "" for row in table]
+        if INPUT.fullmatch(plain(rows.columns[0])):
+            packed += "| "
         return cells if any(re.search(packed, str(cell)) for cell in cells) else table
     if getattr(rows, "ndim", 0) == 3:
         rows = _argmax(np.array(rows.tolist()))

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lewis_hydra.config.schema import ChannelConfig
+from lewis_hydra.config.channel import ChannelConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import PAD, Codes
 from lewis_hydra.readers.cells import folded, number_values
-from lewis_hydra.readers.columns import detect_message
+from lewis_hydra.readers.language_columns import detect_message
 from lewis_hydra.readers.languages import Reading, interpret, read_table
 from lewis_hydra.readers.options import ReadOptions
-from lewis_hydra.readers.table import Table, listed, naming, plain
+from lewis_hydra.readers.table import Table, listed, plain
 from lewis_hydra.store.objects import ObjectNames
 
 
@@ -32,30 +32,30 @@ def read_given_language(
     have a message. Any other object that has none gets a row of PAD.
     """
     names = names or ObjectNames.numbering(attributes)
-    with naming(file):
-        table = read_table(Path(file).expanduser(), ReadOptions())
-        column = _column_of_names(table, names)
-        try:
-            reading, *others = interpret(table, _options(table, channel, names, column))
-        except UserError as error:
-            advice = ". A launch takes none of `score`'s options, so save it to need none"
-            raise UserError(f"{error}{advice * ('--' in str(error))}") from None
-        if others:
-            raise UserError(f"it holds {len(others) + 1} languages: give a file with one")
-        said, wanted = _keys(reading, attributes, names, rows, by_name=column is not None)
-        messages, first = _symbols(reading, channel), dict[object, int]()
-        for row, key in enumerate(said):
-            if (messages[first.setdefault(key, row)] != messages[row]).any():
-                places = f"{table.place(first[key])} and {table.place(row)}"
-                raise UserError(f"{places} give one input two messages")
-        found = np.array([first.get(key, PAD) for key in wanted])
-        needed = np.arange(len(found)) if needed is None else np.sort(needed)
-        if len(missing := needed[found[needed] == PAD]):
-            example = names.describe(missing[0], attributes[missing[0]])
-            raise UserError(
-                f"it has no message for {len(missing):,} of the game's {len(needed):,} inputs, "
-                f"such as {example}"
-            )
+    table = read_table(Path(file).expanduser(), ReadOptions())
+    column = _column_of_names(table, names)
+    try:
+        reading, *others = interpret(table, _options(table, channel, names, column))
+    except UserError as error:
+        advice = ". A launch takes none of `score`'s options, so save it to need none"
+        raise UserError(f"{error}{advice * ('--' in str(error))}") from None
+    if others:
+        raise UserError(f"it holds {len(others) + 1} languages: give a file with one")
+    said, wanted = _keys(reading, attributes, names, rows, by_name=column is not None)
+    messages = _symbols(reading, channel)
+    first: dict[object, int] = {}  # each input's first row
+    for row, key in enumerate(said):
+        if (messages[first.setdefault(key, row)] != messages[row]).any():
+            places = f"{table.place(first[key])} and {table.place(row)}"
+            raise UserError(f"{places} give one input two messages")
+    found = np.array([first.get(key, PAD) for key in wanted])
+    needed = np.arange(len(found)) if needed is None else np.sort(needed)
+    if len(missing := needed[found[needed] == PAD]):
+        example = names.describe(missing[0], attributes[missing[0]])
+        raise UserError(
+            f"it has no message for {len(missing):,} of the game's {len(needed):,} inputs, "
+            f"such as {example}"
+        )
     return np.where(found[:, None] == PAD, PAD, messages[found])
 
 
@@ -133,8 +133,10 @@ def _game_codes(words: list[str], attribute: str, values: list[str]) -> list[int
 
 def _symbols(reading: Reading, channel: ChannelConfig) -> Codes:
     """Number the symbols for the channel, as [rows, c_len]. Its own numbers stay as they are."""
-    language, symbols = reading.language, reading.symbols
-    shortest, longest = language.lengths.min(), language.lengths.max()
+    language = reading.language
+    symbols = reading.symbols
+    shortest = language.lengths.min()
+    longest = language.lengths.max()
     if longest > channel.c_len:
         raise UserError(f"it has a message of {longest} symbols, and channel.c_len={channel.c_len}")
     if shortest < channel.c_len and not channel.variable:

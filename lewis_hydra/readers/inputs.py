@@ -91,7 +91,7 @@ def _continuous(values: Floats, table: Table, *, as_numbers: bool) -> bool:
     seldom = kinds > np.clip(0.8 * len({row.tobytes() for row in values.T}), 4, 100)
     continuous = len(values) > (1 if seldom else MAX_ATTRIBUTES)
     if not continuous and not as_numbers:
-        table.doubt(
+        table.ambiguous(
             "the inputs have fractions: say --input-distance hamming if they are categories, "
             "or cosine or euclidean if they are measurements"
         )

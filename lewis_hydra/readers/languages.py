@@ -21,15 +21,9 @@ from lewis_hydra.readers.cells import (
     respelled,
     scalars,
 )
-from lewis_hydra.readers.columns import (
-    Roles,
-    as_a_runs_file,
-    assign_roles,
-    check_attributes,
-    check_pooling,
-    numbered,
-)
+from lewis_hydra.readers.columns import numbered
 from lewis_hydra.readers.inputs import MAX_ATTRIBUTES, read_inputs
+from lewis_hydra.readers.language_columns import Roles, as_a_runs_file, assign_roles, check_pooling
 from lewis_hydra.readers.messages import check_endings, check_size, check_symbols, read_messages
 from lewis_hydra.readers.options import ReadOptions
 from lewis_hydra.readers.table import Table, check_limit, listed, naming
@@ -90,22 +84,17 @@ def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Read
     table = as_a_runs_file(_picked(table, options))
     implied = {key: value for key, value in table.defaults.items() if not getattr(options, key)}
     options = replace(options, **implied)
-    pooled = options.by == ("none",) and "none" not in table.header
-    labels = {} if pooled else {name: _labels(table, name, options) for name in options.by}
+    by = table.find_all(options.by, "--by")
+    labels = {name: _labels(table, i, options) for name, i in zip(options.by, by, strict=False)}
     groups = numbered(zip([0] * len(table.numbers), *labels.values(), strict=True))
     check_limit(max(groups) + 1, MAX_LANGUAGES, "languages")
-    objects = None
-    if table.from_run:
-        objects = np.array(table.columns[table.header.index("object")], dtype=np.int64)
     roles = assign_roles(table, options, groups)
-    if not options.attributes:
-        check_attributes(table, roles.attributes, groups)
     language, names, symbols, account = _language(table, roles, options)
 
-    used = {*roles.attributes, *roles.features, *roles.frequency, *roles.message}
-    used |= {table.find(name, "--by") for name in labels}
+    used = {*roles.attributes, *roles.features, *roles.frequency, *roles.message, *by}
     ignored = [i for i in range(len(table.header)) if i not in used]
-    if not pooled and not table.from_run:
+    pooled = options.by and not by
+    if not pooled and table.objects is None:
         check_pooling(table, language, ignored, groups)
     for warning in table.warnings:
         log.warning("%s%s", prefix, warning)
@@ -119,7 +108,7 @@ def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Read
             symbols,
             account,
             {name: values[rows[0]] for name, values in labels.items()},
-            None if objects is None else objects[rows],
+            None if table.objects is None else table.objects[rows],
         )
         for rows in parts
     ]
@@ -167,7 +156,8 @@ def _picked(table: Table, options: ReadOptions) -> Table:
     key = canonical if options.keep_case else folded
     for name, wanted in options.where.items():
         cells = scalars(table.columns[table.find(name, "--where")], table)
-        present, accepted = dict.fromkeys(respelled(cells, table, options)), set(map(key, wanted))
+        present = dict.fromkeys(respelled(cells, table, options))
+        accepted = set(map(key, wanted))
         if missing := [value for value in wanted if key(value) not in map(key, present)]:
             absent = f"no row has {name}={missing[0]}"
             raise UserError(f"--where: {absent}; there are {listed(present)}")
@@ -175,8 +165,8 @@ def _picked(table: Table, options: ReadOptions) -> Table:
     return table
 
 
-def _labels(table: Table, name: str, options: ReadOptions) -> list[Any]:
-    cells = scalars(table.filled(table.find(name, "--by"), PICK_ROWS), table)
+def _labels(table: Table, column: int, options: ReadOptions) -> list[Any]:
+    cells = scalars(table.filled(column, PICK_ROWS), table)
     cells = respelled(cells, table, options)
     whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", cell) for cell in set(cells))
     return list(map(int, cells)) if whole else cells

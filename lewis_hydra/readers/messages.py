@@ -59,14 +59,14 @@ def check_size(messages: list[list[str]], table: Table, *, corpus: bool) -> None
 
 
 def check_symbols(table: Table, symbols: list[str], options: ReadOptions) -> None:
-    """Doubt symbols that differ only in spelling, or that look like probabilities."""
+    """Refuse symbols that differ only in spelling, or that look like probabilities."""
     first: dict[str, str] = {}
     for symbol in symbols:
         usual = first.setdefault(folded(symbol), symbol)
         if usual != symbol and not options.keep_case and not table.in_memory:
-            table.doubt(two_spellings(usual, symbol))
+            table.ambiguous(two_spellings(usual, symbol))
     if soft := next((s for s in symbols if re.fullmatch(r"-?\d\.\d{4,}(e-\d+)?", s)), None):
-        table.doubt(f"{soft} is no symbol: if messages are soft, save their likeliest symbols")
+        table.ambiguous(f"{soft} is no symbol: if messages are soft, save their likeliest symbols")
 
 
 def check_endings(table: Table, language: Language, symbols: list[str]) -> None:
@@ -80,7 +80,7 @@ def check_endings(table: Table, language: Language, symbols: list[str]) -> None:
         goes_on = said[:, :-1] & ~said[:, 1:] & (messages[:, 1:] != PAD)
         fills = not goes_on.any() and said.any(axis=0).sum() > (symbol == "0")
         if closes or fills:
-            table.doubt(
+            table.ambiguous(
                 f"{symbol} may end the messages: say --end {symbol} to cut them there, or "
                 "--end none if it is an ordinary symbol"
             )

@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lewis_hydra.config.schema import SPLITS, GameConfig
-from lewis_hydra.config.validation import MAX_INPUTS, MAX_VALUES
+from lewis_hydra.config.game import MAX_INPUTS, MAX_VALUES, SPLITS, GameConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers import cells
-from lewis_hydra.readers.object_files import ObjectColumns, read_arrays, read_text
-from lewis_hydra.readers.table import listed, naming, read_bytes
+from lewis_hydra.readers.object_files import ObjectColumns, read_columns
+from lewis_hydra.readers.table import listed, naming
 from lewis_hydra.store.code import PACKAGE
 from lewis_hydra.store.objects import Arrays, ObjectData, ObjectNames
 from lewis_hydra.tables import plural
@@ -36,9 +35,7 @@ def read_objects(game: GameConfig) -> ObjectData:
     """Read the objects in the file `game.data`, as the game's other keys say."""
     path = BUNDLED.get(str(game.data)) or Path(str(game.data)).expanduser()
     with naming(f"game.data={game.data}"):
-        numeric = path.suffix.lower() in (".npy", ".npz")
-        columns = read_arrays(path, game) if numeric else read_text(read_bytes(path), game)
-        return _objects(columns, game.frequencies)
+        return _objects(read_columns(path, game), game.frequencies)
 
 
 def _objects(columns: ObjectColumns, frequencies: object) -> ObjectData:

@@ -47,12 +47,12 @@ class Table:
     warnings: list[str] = field(default_factory=list)
     defaults: dict[str, Any] = field(default_factory=dict)  # options that the format implies
     in_memory: bool = False  # arrays that a program handed over
-    from_run: bool = False  # one of the language files that a run writes
+    objects: Any = None  # in a language file that a run wrote, each row's place in the run's data
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
 
-    def doubt(self, question: str) -> None:
+    def ambiguous(self, question: str) -> None:
         """Refuse a table that can be read in two ways. `question` names the option that settles it.
 
         A program that scores its arrays as it trains is only warned, since it must not be ended by
@@ -72,9 +72,16 @@ class Table:
             raise UserError(f"{option}: {problem} called {name!r}; there are {listed(self.header)}")
         return found[0]
 
+    def find_all(self, names: Iterable[str], option: str) -> list[int]:
+        """Return the columns that an option names. Unless a column is called so, `none` is none."""
+        if list(names) == ["none"] and "none" not in self.header:
+            return []
+        return [self.find(name, option) for name in names]
+
     def filled(self, column: int, advice: str = "") -> list[Any]:
         """Return the cells of a column that must have no gaps."""
-        if "" in (cells := self.columns[column]):
+        cells = self.columns[column]
+        if "" in cells:
             where = self.place(cells.index(""))
             raise UserError(f"{where} has nothing under {self.header[column]!r}{advice}")
         return cells
@@ -111,14 +118,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    from bs4.dammit import UnicodeDammit  # slow to import, and most commands read no text
+    from ftfy import guess_bytes  # slow to import, and most commands read no text
 
-    if not data:  # the library would log a warning
-        return ""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    text = guess_bytes(data)[0]
+    if "\0" in text:
         raise UserError("this is not text in UTF-8, UTF-16 or Windows-1252")
-    return text
+    return text.removeprefix("\N{BYTE ORDER MARK}")
 
 
 def zip_members(data: bytes) -> list[str]:
@@ -260,9 +265,9 @@ def clean(value: object) -> object:
         return ""
     if isinstance(value, list | float | date | time):
         return value
-    return clean(
-        value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    )
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return clean(str(value))
 
 
 def plain(name: object) -> str:

@@ -83,6 +83,11 @@ def digests_in(value: object) -> Iterator[str]:
         yield pinned[2]
 
 
+def digest_of(name: str) -> str:
+    """Return the digest in NAME@DIGEST."""
+    return name.rpartition("@")[2]
+
+
 def load_files(store: Store, name: str) -> dict[str, Content]:
     """Read what `save_files` stored under this digest, and check it against that."""
     files = _read(store.code / name)
@@ -132,7 +137,7 @@ def read_content(path: Path) -> Content:
     if path.stat().st_size < _MAPPED_FROM:
         return path.read_bytes()
     with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
 
 
 def _save(

@@ -4,18 +4,21 @@ They are raw bytes beside a list of shapes, so that neither saving nor loading n
 """
 
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from math import prod
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lewis_hydra.config.schema import SPLITS, GameConfig
+from lewis_hydra.config.game import SPLITS, Found, GameConfig
 from lewis_hydra.store import Store
-from lewis_hydra.store.code import load_files
+from lewis_hydra.store.code import digest_of, load_files
+from lewis_hydra.store.files import Content
 
 Arrays = dict[str, NDArray[Any]]  # each [objects, ...]
+ReadCopy = Callable[[str], Mapping[str, Content]]  # returns the files with this digest
 FOLDER = "objects.arrays"  # no module can have this name
 _NAMES = "names.json"
 
@@ -69,39 +72,44 @@ class ObjectData:
             files["tests.json"] = json.dumps(self.tests).encode()
         return {f"{FOLDER}/{name}": content for name, content in files.items()}
 
-    def found(self) -> dict[str, Any]:
+    def found(self) -> Found:
         """Return `game.found`, which is what planning needs to know of the objects."""
-        arrays, splits = self.arrays, None
+        arrays = self.arrays
+        values = (arrays["attributes"].max(axis=0) + 1).tolist()
+        found = Found(inputs=len(arrays["attributes"]), values=values, features=0, splits=None)
         if "split" in arrays:
             names = enumerate([*SPLITS, *self.tests])
-            splits = {name: int((arrays["split"] == i).sum()) for i, name in names}
-        shape = list(arrays["features"].shape[1:]) if "features" in arrays else [0]
-        found = {
-            "inputs": len(arrays["attributes"]),
-            "values": (arrays["attributes"].max(axis=0) + 1).tolist(),
-            "features": prod(shape),
-            "splits": splits,
-        }
-        return found | ({"image": shape} if len(shape) > 1 else {})
+            found["splits"] = {name: int((arrays["split"] == i).sum()) for i, name in names}
+        if "features" in arrays:
+            found["features"] = arrays["features"][0].size
+            if arrays["features"].ndim > 2:
+                found["image"] = list(arrays["features"].shape[1:])
+        return found
 
 
 def load_names(game: GameConfig, store: Store) -> ObjectNames | None:
-    """Load the user's words for the objects, or return None if they only have our numbers."""
-    if not (digest := (game.found or {}).get("names", "").rpartition("@")[2]):
-        return None
-    return ObjectNames(**json.loads(bytes(load_files(store, digest)[_NAMES])))
+    return names_of(game, partial(load_files, store))
 
 
 def load_arrays(game: GameConfig, store: Store) -> Arrays:
-    """Map the objects' arrays into memory, which runs share. A grid of attributes has none."""
+    """Load the objects' arrays from the store. They are writable, as PyTorch wants them."""
+    arrays = arrays_of(game, partial(load_files, store))
+    return {name: np.require(array, requirements="W") for name, array in arrays.items()}
+
+
+def names_of(game: GameConfig, read: ReadCopy) -> ObjectNames | None:
+    """Return the user's words for the objects, or None if they only have our numbers."""
+    if not game.found or "names" not in game.found:
+        return None
+    return ObjectNames(**json.loads(bytes(read(digest_of(game.found["names"]))[_NAMES])))
+
+
+def arrays_of(game: GameConfig, read: ReadCopy) -> Arrays:
+    """Return the objects' arrays. Runs share the large ones, which stay mapped. A grid has none."""
     if not game.found:
         return {}
-    digest = game.data.rpartition("@")[2] if game.data else game.task["_source_"]
-    shapes = json.loads(bytes(load_files(store, digest)[f"{FOLDER}/shapes.json"]))
-    folder = store.code / digest / FOLDER
-    return {
-        name: np.memmap(folder / name, dtype, "c", shape=tuple(shape)).view(np.ndarray)
-        if all(shape)
-        else np.empty(shape, dtype)
-        for name, (dtype, shape) in shapes.items()
-    }
+    files = read(digest_of(game.data) if game.data else game.task["_source_"])
+    arrays = {}
+    for name, (dtype, shape) in json.loads(bytes(files[f"{FOLDER}/shapes.json"])).items():
+        arrays[name] = np.frombuffer(files[f"{FOLDER}/{name}"], dtype).reshape(shape)
+    return arrays

@@ -13,13 +13,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lewis_hydra.config.schema import GameConfig
-from lewis_hydra.config.validation import MAX_INPUTS, MAX_VALUES, check_inputs
+from lewis_hydra.config.game import MAX_INPUTS, MAX_VALUES, GameConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers.objects import as_features
 from lewis_hydra.store import Store
 from lewis_hydra.store.code import digest, digests_in, load_files, read_content
-from lewis_hydra.store.objects import Arrays, ObjectData
+from lewis_hydra.store.objects import FOLDER, Arrays, ObjectData
 from lewis_hydra.training.randomness import generators_restored, seed_cpu_generators
 from lewis_hydra.user_code import sources
 
@@ -31,36 +30,39 @@ def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int], dic
     make = sources.load(game.task, store)
     sizes = sources.asked_for(make, {"i_att": game.i_att, "i_val": game.i_val})
     if len(sizes) == 2:
-        check_inputs(game)
+        game.check_size()
     with generators_restored(), chdir(_folder_to_read_in(game, store)), _files_opened() as files:
         seed_cpu_generators(game.split_seed)  # so that random inputs are always the same
         return make(**sizes), sizes, files
 
 
-def pin_own_game(game: GameConfig, pinned: sources.Sources) -> tuple[dict[str, Any], ObjectData]:
-    """Return the keys that a user's task settles, and its objects.
+def pin_own_game(game: GameConfig, pinned: sources.Sources) -> dict[str, Any]:
+    """Return the keys that a user's task settles.
 
-    The objects are copied into `pinned` along with its source, so that the run's id follows any
+    Its objects are copied into `pinned` along with its source, so that the run's id follows any
     file that they come from.
     """
     own = sources.Sources(pinned.folders, pinned.store)
     spec = own.pin(game.task, "game.task")
-    own.is_pinned(game.found)  # collects the files that it read for a stored config
+    found = game.found if "_source_" in game.task else None
+    own.is_pinned(found)  # collects the files that it read for a stored config
     with own.in_temporary_store() as store, sources.user_errors("game.task", spec):
-        rules, sizes, paths = make_rules(replace(game, task=spec), store)
+        rules, sizes, paths = make_rules(replace(game, task=spec, found=found), store)
         data = ObjectData(_objects_of(rules))
         read = {name: read_content(path) for name, path in paths.items()}
     code = own.copies.pop(spec["_source_"])
     pinned.copies |= own.copies  # the files that its keywords name
-    task, found = spec | {"_source_": pinned.add({**code, **data.files()})}, data.found()
+    code = {name: text for name, text in code.items() if not name.startswith(FOLDER)}
+    task = spec | {"_source_": pinned.add(code | data.files())}
+    found = data.found()
     if read:  # its objects stand for these in the id, but each run builds the game anew
         found["files"] = f"read@{pinned.add(read)}"
-    return sizes | {"task": task, "found": found}, data
+    return sizes | {"task": task, "found": found}
 
 
 def _folder_to_read_in(game: GameConfig, store: Store) -> Path:
     """Return the current folder, or the store's copy if the task's files have changed since."""
-    for copy in digests_in((game.found or {}).get("files")):
+    for copy in digests_in(game.found and game.found.get("files")):
         names = load_files(store, copy)
         if digest({n: read_content(Path(n)) for n in names if os.path.isfile(n)}) != copy:
             return store.code / copy

@@ -2,13 +2,13 @@
 
 import logging
 import math
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lewis_hydra.config import Config
+from lewis_hydra.config.metrics import MetricsConfig
 from lewis_hydra.config.parts import Spec, is_name
-from lewis_hydra.config.schema import Config, MetricsConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import Language
 from lewis_hydra.metrics.registry import EXTRA, expand, metric_of, scores_in
@@ -35,18 +35,21 @@ def measure(name: str, spec: Spec, language: Language, store: Store) -> float | 
     inputs = np.array(language.features if featured else language.inputs)
     try:
         value = sources.load(spec, store)(inputs, language.messages.copy())
-        number = hasattr(value, "__float__") and getattr(value, "shape", ()) == ()
-        value = float(value) if number else value
+        if hasattr(value, "__float__") and np.shape(value) == ():
+            return float(value) if math.isfinite(value) else None
     except (Exception, SystemExit) as error:
         raise UserError(f"metric {name} raised {type(error).__name__}: {error}") from error
-    if value is not None and not number:
+    if value is not None:
         raise UserError(f"metric {name} must return a number or None, not {type(value).__name__}")
-    return float(value) if number and math.isfinite(value) else None
+    return None
 
 
 def try_metrics(config: Config, store: Store) -> None:
     """Apply a run's metrics to a random language, so that a mistake shows before it trains."""
-    random, game, channel, rows = np.random.RandomState(0), config.game, config.channel, 50
+    random = np.random.RandomState(0)
+    game = config.game
+    channel = config.channel
+    rows = 50
     inputs = (random.rand(rows, len(game.sizes)) * game.sizes).astype(np.int64)
     features = random.rand(rows, game.n_features) if game.has_features else None
     language = Language(inputs, random.randint(channel.c_voc, size=(rows, channel.c_len)), features)
@@ -72,13 +75,15 @@ def add_metrics(
 
     One that fails is None, with its reason under `undefined`: it does not undo the training.
     """
-    extra, undefined = result.setdefault("extra", {}), result.setdefault("undefined", {})
+    extra = result.setdefault("extra", {})
+    undefined = result.setdefault("undefined", {})
     for name, spec in specs.items():
         try:
             extra[name] = measure_senders(name, spec, languages, store)
             undefined.pop(reason_key(name), None)
         except UserError as error:
-            extra[name], undefined[reason_key(name)] = None, str(error)
+            extra[name] = None
+            undefined[reason_key(name)] = str(error)
             if repr((name, spec)) not in _warned:
                 _warned.add(repr((name, spec)))
                 log.warning("%s", error)
@@ -89,7 +94,8 @@ def rescore(
 ) -> None:
     """Add built-in metrics and a user's to a finished run's result, and record their versions."""
     try:
-        result, languages = folder.final_result(), stored_languages(store, folder)
+        result = folder.final_result()
+        languages = stored_languages(store, folder)
     except UserError:
         if folder.path.exists():
             raise
@@ -110,20 +116,15 @@ def rescore(
 
 
 def update_metrics(store: Store, asked: Mapping[RunFolder, MetricsConfig]) -> int:
-    """Give a launch's finished runs the metrics that it asks for. Returns how many were scored.
-
-    Where the source of one of these metrics was edited, the store's other runs follow too.
-    """
-    current = [pair for metrics in asked.values() for pair in metrics.extra.items()]
-    edited = {(name, _function(spec)): spec for name, spec in current}
+    """Give a launch's finished runs the metrics that it asks for, and return how many got any."""
     rescored = 0
-    for folder in store.folders().values() if edited else asked:
-        if (result := folder.result()) is None:
+    for folder, metrics in asked.items():
+        result = folder.result()
+        if result is None:
             continue
         try:
-            held, metrics = folder.metric_specs(result), asked.get(folder, MetricsConfig())
-            wanted = {name: edited.get((name, _function(s)), s) for name, s in held.items()}
-            specs = {n: s for n, s in (wanted | metrics.extra).items() if s != held.get(n)}
+            held = folder.metric_specs(result)
+            specs = {name: spec for name, spec in metrics.extra.items() if spec != held.get(name)}
             more = tuple(name for name in expand(metrics.more) if name not in result)
             if specs or more:
                 rescore(store, folder, more, specs)
@@ -131,8 +132,3 @@ def update_metrics(store: Store, asked: Mapping[RunFolder, MetricsConfig]) -> in
         except UserError as error:
             log.warning("run %s was not scored again: %s", folder.run_id, error)
     return rescored
-
-
-def _function(spec: Spec) -> str:
-    """Identify a metric by what stays the same when its source, or a file of its, is edited."""
-    return re.sub(r"\b[0-9a-f]{16}\b", "", repr(sorted(spec.items())))

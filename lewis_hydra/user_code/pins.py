@@ -1,47 +1,61 @@
-"""Tie a config to the user's code and data as they are at planning time."""
+"""Pin all that a run depends on besides its keys: a parent, classes, data, languages and weights.
+
+To pin one is to name it by its content, so that the run's id follows it, and to keep a copy for the
+store. A file is written as NAME@DIGEST, and a class gets its digest as `_source_`.
+"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, cast
 
 from lewis_hydra.config import Config
+from lewis_hydra.config.agent import ROLES
 from lewis_hydra.config.corrections import corrections_for
+from lewis_hydra.config.estimator import EstimatorConfig
+from lewis_hydra.config.game import READING_KEYS, TEST_FRACTION, GameConfig
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import Spec, is_name, user_classes
-from lewis_hydra.config.schema import READING_KEYS, TEST_FRACTION, GameConfig
-from lewis_hydra.config.stages import ROLES
 from lewis_hydra.config.validation import check_values, normalised, validate
 from lewis_hydra.engines.table import BEYOND_COST
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import expand
+from lewis_hydra.readers.table import naming
 from lewis_hydra.store import Store
-from lewis_hydra.store.formats import Arrays
-from lewis_hydra.user_code import given
+from lewis_hydra.store.code import PINNED
 from lewis_hydra.user_code.sources import Sources, find, user_errors
 
-if TYPE_CHECKING:
-    from lewis_hydra.store.objects import ObjectData
+T = TypeVar("T")
 
 
 class Pins:
-    """Names a user's code and data by their digests, and keeps copies of them for the store.
+    """Pins the configs of one launch. Each file is read once, so that all its runs get the same.
 
-    To pin a config is to put these digests in it, along with what was found in the files. Each
-    file is read once. NumPy is imported only for a user's data, and torch only for their classes.
+    NumPy is imported only for a user's data, and torch only for their classes.
     """
 
     def __init__(self, code_folders: list[Path], store: Store | None = None) -> None:
-        self.sources, self.store = Sources(code_folders, store), store or Store(Path("outputs"))
-        self._read: dict[str, Any] = {}  # by what it depends on
+        self.sources = Sources(code_folders, store)
+        self.store = store or Store(Path("outputs"))
+        self._folders = cache(self.store.folders)
+        self._results: dict[str, Any] = {}  # of `_once`
 
-    def pin(self, config: Config) -> Config:
-        """Return the config as it is hashed and stored. This writes nothing to the store."""
+    def pin(self, config: Config, stored: Config | None = None) -> Config:
+        """Return the config as it is hashed and stored. This writes nothing to the store.
+
+        If `config` is a `stored` one with some other values, the result is what typing them all
+        would give. A file that would have to be read again, and is gone, is refused.
+        """
         expand(config.metrics.more)  # refuses an unknown metric
-        config, data = self._pin_game(self._pin_classes(normalised(config)))
-        config = self._pin_given(config, data)
-        if (corrections := corrections_for(config)) == config.corrections:
+        config = self._pin_parent(normalised(config))
+        config = self._pin_classes(config)
+        if config.parent is None:  # a learner's objects were pinned for its parent
+            config = self._pin_objects(config, stored)
+        config = self._pin_given(config, stored)
+        corrections = corrections_for(config)
+        if corrections == config.corrections:
             return config  # as for most of a large grid
         return replace(config, corrections=corrections)
 
@@ -49,16 +63,32 @@ class Pins:
         """Put in the store whatever the pinned configs refer to."""
         self.sources.save(store)
 
-    def _once(self, read: Callable[[], Any], *depends_on: object) -> Any:
-        if (memo := repr(depends_on)) not in self._read:
-            self._read[memo] = read()
-        return self._read[memo]
+    def _once(self, read: Callable[[], T], *depends_on: object) -> T:
+        memo = repr(depends_on)
+        if memo not in self._results:
+            self._results[memo] = read()
+        return cast(T, self._results[memo])
+
+    def _pin_parent(self, config: Config) -> Config:
+        """Give a learner its parent's game, channel and full id."""
+        if config.is_learner:  # a frozen Sender has no gradient, so these must not tell runs apart
+            config = replace(config, estimator=EstimatorConfig())
+        if config.parent is None:
+            return config
+        folder = self._folders().get(config.parent) or self.store.find(config.parent)
+        if self._once(folder.result, "result", folder.run_id) is None:
+            raise UserError(f"parent={config.parent} has not finished training")
+        parent = self._once(folder.config, "config", folder.run_id)
+        allowed = config.channel.allow_undersized or parent.channel.allow_undersized
+        channel = replace(parent.channel, allow_undersized=allowed)
+        return replace(config, parent=folder.run_id, game=parent.game, channel=channel)
 
     def _pin_classes(self, config: Config) -> Config:
         # A user's task is pinned with its objects, and a learner's game and channel were before.
-        elsewhere = ("game.", "channel.") if config.parent is not None else ("game.task",)
+        elsewhere = ("game.", "channel.") if config.parent else ("game.task",)
         for key, spec in user_classes(config).items():
-            if not is_name(name := key.rpartition(".")[2]):
+            name = key.rpartition(".")[2]
+            if not is_name(name):
                 raise UserError(f"{key}: a name takes letters, digits and _, unlike {name!r}")
             if not key.startswith(elsewhere):
                 config = with_values(config, {key: self.sources.pin(spec, key)})
@@ -71,13 +101,10 @@ class Pins:
         return config
 
     def _is_subclass(self, spec: Spec | None, role: str) -> bool:
-        """Return whether a user's agent extends ours.
-
-        It is imported only if its source names us.
-        """
+        """Return whether a user's agent extends ours. It is imported only if it may."""
         if spec is None:
             return False
-        texts = spec["_target_"].encode(), *self.sources.copies[spec["_source_"]].values()
+        texts = spec["_target_"].encode(), *self.sources.files(spec["_source_"]).values()
         if not any(b"lewis_hydra" in bytes(text) for text in texts):
             return False
         bases = getattr(self._class(spec, f"agent.{role}"), "__mro__", ())
@@ -95,96 +122,121 @@ class Pins:
 
         return self._once(imported, spec["_source_"], spec["_target_"])
 
-    def _pin_game(self, config: Config) -> "tuple[Config, ObjectData | None]":
-        """Settle the game's sizes from its objects. Also return the objects, if they were read."""
-        game, data = config.game, None
-        plain = game.i_att > 1 and (game.values, game.data, game.task, game.found) == (None,) * 4
-        # A learner has its parent's game, and a stored config its own, as they were pinned then.
-        stored = game.found and game.data and self.sources.is_pinned([game.data, game.found])
-        if stored or config.parent or (plain and not game.sample):
-            return config, None
+    def _pin_objects(self, config: Config, stored: Config | None) -> Config:
+        """Settle the game's sizes from its objects, from any source, and check their split."""
+        game = config.game
+        if game.i_att > 1 and not any((game.data, game.task, game.found, game.sample, game.values)):
+            return config  # a plain grid has nothing to settle
         check_values(replace(config, game=replace(game, found=None)))
-        if game.found is not None and not (game.task or {}).get("_source_"):
+        if game.found and not stored and not self.sources.is_pinned([game.data, game.task]):
             raise UserError("game.found is filled in from game.data or game.task: leave it null")
-        if game.data is not None or game.task is not None:
-            settled, data = self._read_objects(game)
-            game = replace(game, **_sizes(settled["found"]) | settled)
-        else:
-            game = replace(game, i_att=len(game.sizes), i_val=max(game.sizes))
+        game = self._with_objects(game, stored.game if stored else game)
         if game.each_input_is_a_value and game.test_fraction == TEST_FRACTION:
             game = replace(game, test_fraction=0.0)
         config = replace(config, game=game)
-        if (data or _is_thin_sample(game)) and not game.each_input_is_a_value:
+        if (game.found or _is_thin_sample(game)) and not game.each_input_is_a_value:
             from lewis_hydra.game.objects import check_shares
+            from lewis_hydra.store.objects import arrays_of
 
-            if not data:
-                validate(config)  # before its objects are listed
-            check_shares(game, data.arrays if data else {})
-        return config, data
+            validate(config)  # before its objects are listed
+            self._once(lambda: check_shares(game, arrays_of(game, self.sources.files)), game)
+        return config
 
-    def _read_objects(self, game: GameConfig) -> Any:
-        """Return the keys that a file or a user's task settles, and its objects."""
-        if game.task is None:
-            reading = {key: getattr(game, key) for key in ("data", "frequencies", *READING_KEYS)}
-            return self._once(partial(self._read_data, game), reading)
-        if game.data is not None:
+    def _with_objects(self, game: GameConfig, stored: GameConfig) -> GameConfig:
+        """Fill in what is found in a file or in a user's task."""
+        if game.task is not None and game.data is not None:
             raise UserError("game.data cannot be combined with game.task, which reads its own data")
-        from lewis_hydra.user_code.games import pin_own_game
+        if game.task is not None:
+            from lewis_hydra.user_code.games import pin_own_game
 
-        read = partial(pin_own_game, game, self.sources)
-        return self._once(read, game.task, game.i_att, game.i_val, game.split_seed)
+            depends_on = (game.task, game.i_att, game.i_val, game.split_seed)
+            keys = self._once(lambda: pin_own_game(game, self.sources), depends_on)
+        elif game.data is None:
+            keys = {"found": None}
+        elif PINNED.fullmatch(game.data) and self.sources.is_pinned([game.data, game.found]):
+            keys = {}
+            if changed := _reading_changes(stored, game):
+                raise UserError(f"to change game.{changed[0]}, give game.data=FILE again too")
+        else:
+            reading = [getattr(game, key) for key in ("data", "frequencies", *READING_KEYS)]
+            keys = self._once(lambda: self._read_data(game), reading)
+        game = replace(game, **keys)
+        sizes = game.sizes or [game.n_features]
+        return with_values(game, {"i_att": len(sizes), "i_val": max(sizes)} | keys)
 
-    def _read_data(self, game: GameConfig) -> "tuple[dict[str, Any], ObjectData]":
+    def _read_data(self, game: GameConfig) -> dict[str, Any]:
+        """Return the keys that the file `game.data` settles."""
         from lewis_hydra.readers.objects import read_objects
 
         data = read_objects(game)
-        found = data.found() | {"read": data.account}
+        found = data.found()
+        found["read"] = data.account
         if data.names:
             found["names"] = f"names@{self.sources.add(data.names.files())}"
         name = f"{Path(str(game.data)).name}@{self.sources.add(data.files())}"
-        frequencies = {"frequencies": "data"} if "frequencies" in data.arrays else {}
-        return {"data": name, "found": found, **frequencies}, data
+        keys = {"data": name, "found": found}
+        if "frequencies" in data.arrays:
+            keys["frequencies"] = "data"
+        return keys
 
-    def _pin_given(self, config: Config, data: "ObjectData | None") -> Config:
-        """Name the languages and the starting weights by their content."""
-
-        def language(key: str, file: str) -> str:
-            validate(config)  # before its objects are listed
-            read = partial(given.language_table, file, config, data, self.store)
-            return self._add_given(key, file, read, config.game, config.channel)
-
+    def _pin_given(self, config: Config, stored: Config | None) -> Config:
+        """Pin the languages and the starting weights."""
         pinned: dict[str, Any] = {}
         if config.language is not None:
-            pinned["language"] = language("language", config.language)
+            pinned["language"] = self._pin_language("language", config.language, config, stored)
         if config.training.stages:
-            pinned["training.stages"] = stages = list(map(dict, config.training.stages))
+            stages = [dict(stage) for stage in config.training.stages]
             for stage in stages:
                 if "imitate" in stage:
-                    stage["imitate"] = language("imitate", stage["imitate"])
+                    stage["imitate"] = self._pin_language(
+                        "imitate", stage["imitate"], config, stored
+                    )
+            pinned["training.stages"] = stages
         for role in ROLES:
-            if (run := getattr(config.agent, f"{role}_from")) is not None:
-                read = partial(given.starting_weights, run, role, self.store)
-                pinned[f"agent.{role}_from"] = self._add_given(f"agent.{role}_from", run, read)
+            if source := getattr(config.agent, f"{role}_from"):
+                pinned[f"agent.{role}_from"] = self._pin_weights(role, source)
         return with_values(config, pinned)
 
-    def _add_given(
-        self, key: str, source: str, read: Callable[[], tuple[str, Arrays]], *depends_on: object
-    ) -> str:
-        def pinned() -> str:
-            name, arrays = read()
-            return f"{name}@{self.sources.add(given.as_files(arrays))}"
+    def _pin_language(self, key: str, source: str, config: Config, stored: Config | None) -> str:
+        """Pin a language as a table with a row for each of this game's objects."""
+
+        from lewis_hydra.user_code.given import language_fits, pin_language
+
+        def read(file: str, fitted_to: Config) -> str:
+            depends_on = (key, file, fitted_to.game, fitted_to.channel)
+            return self._once(lambda: pin_language(file, fitted_to, self.sources), depends_on)
+
+        validate(config)  # before its objects are listed
+        stored = stored or config
+        with naming(f"{key}={source}"):
+            if not self.sources.is_pinned(source):
+                return read(source, config)
+            if language_fits(source, config, stored, self.sources):
+                return source
+        file = source.rpartition("@")[0]
+        unchanged = False
+        with suppress(UserError, OSError):
+            unchanged = read(file, stored) == source
+        if not unchanged:
+            raise UserError(f"{file} was read for other inputs or messages: give {key}=FILE again")
+        return self._pin_language(key, file, config, None)
+
+    def _pin_weights(self, role: str, source: str) -> str:
+        from lewis_hydra.user_code.given import pin_weights
 
         if self.sources.is_pinned(source):
             return source
-        try:
-            return str(self._once(pinned, key, source, depends_on))
-        except UserError as error:
-            raise UserError(f"{key}={source}: {str(error).removeprefix(f'{source}: ')}") from None
+        with naming(f"agent.{role}_from={source}"):
+            return self._once(
+                partial(pin_weights, source, role, self.store, self.sources), role, source
+            )
 
 
-def _sizes(found: dict[str, Any]) -> dict[str, int]:
-    values = found["values"] or [found["features"]]
-    return {"i_att": len(values), "i_val": max(values)}
+def _reading_changes(stored: GameConfig, game: GameConfig) -> list[str]:
+    """Return the changed keys on which the objects that were read from `game.data` depend."""
+    # With uniform frequencies, the file is known to have none of its own.
+    keys = READING_KEYS if stored.frequencies == "uniform" else (*READING_KEYS, "frequencies")
+    return [key for key in keys if getattr(stored, key) != getattr(game, key)]
 
 
 def _is_thin_sample(game: GameConfig) -> bool:

@@ -44,31 +44,33 @@ class Sources:
     """Collects the files of users' targets as they are at planning time, without importing them."""
 
     def __init__(self, folders: list[Path], store: Store | None = None) -> None:
-        self.folders, self.store = folders, store
+        self.folders = folders
+        self.store = store
         # A copy that is on the import path would hide later edits to the original.
         self._importable = [Path(e) for e in sys.path if e and Path(e) not in _checked]
         self.copies: dict[str, Mapping[str, Content]] = {}  # by digest
         # Each file is read once, so that all the runs of a launch get the same.
-        self._pin_targets, self._pin_keyword = cache(self._read_targets), cache(self._read_keyword)
+        self._pin_targets = cache(self._read_targets)
+        self._pin_keyword = cache(self._read_keyword)
 
     def pin(self, spec: object, key: str) -> Spec:
         """Add its source's digest to a spec, and write each file that it names as NAME@DIGEST."""
         if not isinstance(spec, dict) or not isinstance(spec.get("_target_"), str):
             raise UserError(f"{key} needs a _target_, as in {key}._target_=my_module.Name")
-        if self.is_pinned(spec.get("_source_") and spec):
-            return spec
-        source = self._pin_targets(key, *_targets(spec))
+        self.is_pinned(spec)
+        source = spec.get("_source_") or self._pin_targets(key, *_targets(spec))
         return {**_with_keywords(spec, self._pin_keyword), "_source_": source}
 
     def is_pinned(self, value: object) -> bool:
-        """Return whether a value is from a stored config, and if so collect its files again.
+        """Return whether a value is from a stored config, and if so collect its files again."""
+        return bool([self.files(name) for name in digests_in(value)])
 
-        They come from their copy, which lies in the store or in the folder of an export.
-        """
-        names = list(digests_in(value))
-        for name in set(names) - self.copies.keys():
-            holders = [*filter(None, [self.store]), *map(Store, self.folders)]
-            if (holder := next((h for h in holders if (h.code / name).is_dir()), None)) is None:
+    def files(self, name: str) -> Mapping[str, Content]:
+        """Return the copy with this digest: a new one, the store's, or an export's."""
+        if name not in self.copies:
+            holders = filter(None, [self.store, *map(Store, self.folders)])
+            holder = next((each for each in holders if (each.code / name).is_dir()), None)
+            if holder is None:
                 raise UserError(f"neither the store nor the --config-dir has code/{name}")
             try:
                 self.copies[name] = load_files(holder, name)
@@ -77,11 +79,12 @@ class Sources:
                     f"{error.path} was changed. To train with edited code, copy it to the current "
                     "folder and leave `_source_` out of the config"
                 ) from None
-        return bool(names)
+        return self.copies[name]
 
     def add(self, files: Mapping[str, Content]) -> str:
         """Keep these files for the store, and return their digest."""
-        self.copies[name := digest(files)] = files
+        name = digest(files)
+        self.copies[name] = files
         return name
 
     def save(self, store: Store) -> None:
@@ -90,9 +93,10 @@ class Sources:
 
     @contextmanager
     def in_temporary_store(self) -> Iterator[Store]:
-        """Give a store to import the copies from, since planning writes nothing to the real one."""
+        """Yield a store to import the copies from, since planning leaves the real one alone."""
         with tempfile.TemporaryDirectory() as folder:
-            self.save(store := Store(Path(folder)))
+            store = Store(Path(folder))
+            self.save(store)
             yield store
 
     def _read_targets(self, key: str, *targets: str) -> str:
@@ -101,7 +105,8 @@ class Sources:
     def _read_keyword(self, text: str) -> str:
         if not self.is_pinned(text):
             for folder in (Path.cwd(), *self.folders):
-                if os.path.isfile(path := folder / os.path.expanduser(text)):
+                path = folder / os.path.expanduser(text)
+                if os.path.isfile(path):
                     return f"{path.name}@{self.add({path.name: read_content(path)})}"
         return text
 
@@ -195,7 +200,8 @@ def asked_for(
     With **kwargs it gets all of `offered`. It gets one of `on_request` only if neither a default
     nor its config gives that argument a value.
     """
-    parameters, takes_all = inspect.signature(make.func).parameters, takes_any_keyword(make)
+    parameters = inspect.signature(make.func).parameters
+    takes_all = takes_any_keyword(make)
     sizes = {name: size for name, size in offered.items() if takes_all or name in parameters}
     for name in sizes.keys() & make.keywords.keys():
         if make.keywords[name] != sizes[name]:
@@ -232,7 +238,8 @@ def errors_in_user_code(config: Config) -> Iterator[None]:
     except Exception as error:
         specs = user_classes(config)
         for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-            file, owner = frame.f_code.co_filename, frame.f_code.co_qualname.partition(".")[0]
+            file = frame.f_code.co_filename
+            owner = frame.f_code.co_qualname.partition(".")[0]
             if in_file := [key for key, spec in specs.items() if spec["_source_"] in file]:
                 in_class = [key for key in in_file if specs[key]["_target_"].endswith(f".{owner}")]
                 key = (in_class or in_file)[0]

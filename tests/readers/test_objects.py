@@ -15,7 +15,7 @@ import torch
 
 import lewis_hydra
 from lewis_hydra.config import Config, from_dict
-from lewis_hydra.config.schema import GameConfig
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.objects import make_objects
 from lewis_hydra.game.tasks.discrimination import Discrimination
@@ -240,7 +240,7 @@ def test_a_launch_without_data_imports_no_reader():
     code = (
         "import sys; from lewis_hydra.cli.main import main\n"
         "sys.argv = 'lewis-hydra launch recipe=fast dry_run=true'.split(); main()\n"
-        "sys.exit(sorted({'pandas', 'bs4', 'torch'} & sys.modules.keys()) or 0)"
+        "sys.exit(sorted({'pandas', 'ftfy', 'torch'} & sys.modules.keys()) or 0)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -131,7 +131,7 @@ def test_stored_code_runs_only_when_trusted(tmp_path):
         ([GAME, "+game.task.fault=mean"], r"`cost` must return one for each row, here \[7\]"),
         ([GAME, "+game.task.fault=detached"], "no gradient"),
         ([GAME, "+game.task.fault=soft"], "`right` must return true or false"),
-        ([GAME, "game.sample=10"], "game.sample cannot be combined with game.task"),
+        ([GAME, "game.sample=10"], "game.sample cannot be combined with .*game.task"),
         (["+metrics.extra.wordy._target_=agents.wordy"], "must return a number"),
     ],
 )

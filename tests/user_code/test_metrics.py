@@ -25,7 +25,7 @@ def curve(folder):
     return [row.get("metric_mine") for row in folder.history()]
 
 
-def test_a_launch_scores_stale_and_missing_values_again(outputs, edit):
+def test_a_launch_scores_its_own_stale_and_missing_values_again(outputs, edit):
     store = Store.at(outputs)
     edit(1)
     launched_again, left_alone = launch_here(store, [quick(MINE, seed=seed) for seed in (0, 1)])
@@ -36,9 +36,10 @@ def test_a_launch_scores_stale_and_missing_values_again(outputs, edit):
     more = {"metrics.more": ["ami"]}
     _, resumed, _ = launch_here(store, [quick(MINE | more, seed=seed) for seed in (0, 2, 3)])
     table = lewis_hydra.load_results(outputs)
-    assert table.metric_mine.tolist() == [100] * 4
+    assert table.filter(like="metric_mine").sum(axis=1).tolist() == [100, 1, 100, 100]
     assert table.ami.notna().tolist() == [True, False, True, True]
-    assert curve(launched_again) == curve(left_alone) == [None] * 3
+    assert curve(launched_again) == [None] * 3
+    assert curve(left_alone) == [1, 1, 1]
     assert curve(resumed) == [None, 100, 100]
 
 

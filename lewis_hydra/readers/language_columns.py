@@ -1,0 +1,151 @@
+"""Find the message among a language's columns, and notice a table that holds several languages."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lewis_hydra.errors import UserError
+from lewis_hydra.metrics.language import Language, row_numbers
+from lewis_hydra.readers.cells import numbers
+from lewis_hydra.readers.columns import ATTRIBUTE, POOLING, AttributeGuess, numbered
+from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.readers.table import Table, listed, plain
+
+_MESSAGE = re.compile(r"(message|msg|utterance|signal|word|sentence)s?")
+_POSITION = re.compile(r"(m|msg|messages?|s|sym|symbols?|p|pos|position|tok|tokens?)(\d+)")
+# Names that may tell languages apart. Beyond those of POOLING, they can be attributes too.
+_GROUP = re.compile(
+    rf"{POOLING.pattern}|(gen|lang|language|subject|speaker|sender|agent|team|group|pair|condition"
+    r"|phase|round|session|block|model)(id|nr|no|number)?"
+)
+_ADVICE = "name the attributes with --attributes, and what tells several languages apart with --by"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which columns of a language's table hold what."""
+
+    attributes: list[int]
+    features: list[int]
+    frequency: list[int]  # at most one
+    message: list[int]
+    per_position: bool
+
+
+def names_a_message(cells: Sequence[object], named: Sequence[str] = ()) -> bool:
+    """Return whether one of these cells is the name of a message's column."""
+    names = [plain(cell) for cell in cells[:2048] if isinstance(cell, str)]
+    if named:
+        return plain(named[0]) in names
+    return any(_MESSAGE.fullmatch(name) or _POSITION.fullmatch(name) for name in names)
+
+
+def as_a_runs_file(table: Table) -> Table:
+    """Add the options that a table implies, if a run on a user's objects wrote it."""
+    header = ",".join(table.header)
+    if not re.fullmatch(r"(.*,)?object,(name,)?(frequency,)?message(_1)?", header):
+        return table
+    attributes = table.header[: table.header.index("object")]
+    objects = [str(cell) for cell in table.columns[len(attributes)]]
+    counted = all(re.fullmatch("[0-9]{1,18}", cell) for cell in objects)
+    if not counted or len(set(objects)) < len(objects) or any(map(POOLING.fullmatch, attributes)):
+        return table
+    implied = {
+        "attributes": tuple(attributes) or ("none",),
+        "one_hot": ("none",),
+        "input_distance": "hamming",
+        "message": (table.header[-1],),
+        "separator": "none" if header.endswith("_1") else None,
+    }
+    return replace(table, defaults=table.defaults | implied, objects=np.array(objects, np.int64))
+
+
+def assign_roles(table: Table, options: ReadOptions, groups: list[int]) -> Roles:
+    """Decide which columns hold what. `groups` has the number of each row's language."""
+    header = table.header
+    attributes = table.find_all(options.attributes, "--attributes")
+    features = table.find_all(options.features, "--features")
+    inputs = attributes + features
+    message = table.find_all(options.message, "--message") or detect_message(header, inputs)
+    if shared := set(inputs) & set(message):
+        raise UserError(f"column {header[shared.pop()]!r} is both an attribute and the message")
+    free = [i for i in range(len(header)) if i not in inputs + message]
+    frequency = [i for i in free if plain(header[i]) == "frequency"][:1]
+    if options.frequency:
+        frequency = [table.find(options.frequency, "--frequency")]
+    elif frequency and numbers(table.columns[frequency[0]][:1]) is None:  # such as high or low
+        frequency = []
+    if not options.attributes and not features:
+        picked = free if options.by else table.find_all(options.where, "--where")
+        guess = AttributeGuess(table, [i for i in free if i not in frequency], groups, picked)
+        guess.check(f"{_ADVICE}; there are {listed(header)}")
+        attributes = guess.columns
+        _check_for_groups(table, attributes, groups)
+    lone_position = bool(_POSITION.fullmatch(plain(header[message[0]]))) and not options.message
+    return Roles(attributes, features, frequency, message, len(message) > 1 or lone_position)
+
+
+def detect_message(header: list[str], taken: list[int]) -> list[int]:
+    """Find the one column that is named like a message, or those named like its positions."""
+    candidates: dict[str, list[tuple[int, int]]] = {}  # stem -> (position, column)
+    for column, name in enumerate(map(plain, header)):
+        if column in taken:
+            continue
+        if _MESSAGE.fullmatch(name):
+            candidates[f"whole {column}"] = [(0, column)]
+        elif found := _POSITION.fullmatch(name):
+            candidates.setdefault(found[1], []).append((int(found[2]), column))
+    if len(candidates) > 1:  # beside another message, p1 or s1 is a property or a shape
+        candidates = {stem: each for stem, each in candidates.items() if stem not in ("p", "s")}
+    if len(candidates) != 1:
+        raise UserError(f"name the message's column with --message; there are {listed(header)}")
+    positions, columns = zip(*sorted(*candidates.values()), strict=True)
+    if positions[0] > 1 or positions != tuple(range(positions[0], positions[0] + len(columns))):
+        names = listed(header[column] for column in columns)
+        raise UserError(f"the positions {names} are not consecutive: list them with --message")
+    return list(columns)
+
+
+def _check_for_groups(table: Table, attributes: list[int], groups: list[int]) -> None:
+    """Refuse a column that is named like a speaker, or follows from a full grid of earlier ones."""
+    suspects = []
+    cells = groups  # each row's cell in the grid of the columns so far
+    grid_size = max(groups) + 1
+    for column in attributes:
+        name = plain(table.header[column])
+        if ATTRIBUTE.fullmatch(name):
+            continue
+        values = numbered(map(str, table.columns[column]))
+        filled_before = max(cells) + 1
+        cells = numbered(zip(cells, values, strict=True))
+        follows = max(cells) + 1 == filled_before == grid_size
+        if max(values) and (follows or _GROUP.fullmatch(name)):
+            suspects.append(table.header[column])
+        if not follows:
+            grid_size *= max(values) + 1
+    if suspects:
+        raise UserError(f"{listed(suspects)} may be attributes or bookkeeping: {_ADVICE}")
+
+
+def check_pooling(table: Table, language: Language, ignored: list[int], groups: list[int]) -> None:
+    """Refuse a table in which an unused column may say whose an input's several messages are."""
+    if not ignored or not language.inputs.shape[1]:
+        return
+    inputs = row_numbers(np.column_stack([groups, language.inputs]))
+    if row_numbers(np.column_stack([inputs, language.messages])).max() == inputs.max():
+        return
+    suspects = []
+    for column in ignored:
+        name = table.header[column]
+        values = np.array(numbered(map(str, table.columns[column])))
+        n_pairs = row_numbers(np.column_stack([inputs, values])).max() + 1
+        once_each = n_pairs == len(inputs) and 3 * (values.max() + 1) <= len(inputs)
+        if once_each or (n_pairs > inputs.max() + 1 and _GROUP.fullmatch(plain(name))):
+            suspects.append(name)
+    if suspects:
+        raise UserError(
+            f"rows that differ in {listed(suspects)} may be of several languages: score each "
+            "with --by, or pool them with --by none"
+        )
