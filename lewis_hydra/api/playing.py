@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.game.agents.sender_receiver import FrozenSender
 from lewis_hydra.game.channel import one_hot
 from lewis_hydra.game.round import Round
 from lewis_hydra.game.tasks.base import Task, Trial
@@ -27,16 +26,16 @@ class Players:
         self.round, self.piece = Round(task.config, task), rows_at_once(task.config, task)
 
     def speak(self, inputs: ArrayLike, number: int) -> NDArray[np.int64]:
-        def symbols(sender: nn.Module, shown: Tensor) -> Tensor:
-            said = self.round.speak(sender, shown)
+        def symbols(sender: nn.Module, shown: Tensor, items: Tensor | None) -> Tensor:
+            said = self.round.speak(sender, shown, items)
             return said.where(said < self.config.channel.c_voc, PAD)
 
         return self._ask_sender(symbols, inputs, number, "speak")
 
     def probabilities(self, inputs: ArrayLike, number: int) -> NDArray[np.float32]:
-        def distributions(sender: nn.Module, shown: Tensor) -> Tensor:
-            message = self.round.message_of(self.round.speak(sender, shown))
-            probs = self.round.replay(sender, shown, message).exp()
+        def distributions(sender: nn.Module, shown: Tensor, items: Tensor | None) -> Tensor:
+            message = self.round.message_of(self.round.speak(sender, shown, items))
+            probs = self.round.replay(sender, shown, message, items).exp()
             # After its end a message can only stay ended.
             ended = one_hot(torch.tensor(message.shape[2] - 1), message.shape[2])
             return probs.where(message.sum(dim=2, keepdim=True) > 0, ended)
@@ -45,7 +44,7 @@ class Players:
 
     def _ask_sender(
         self,
-        ask: Callable[[nn.Module, Tensor], Tensor],
+        ask: Callable[[nn.Module, Tensor, Tensor | None], Tensor],
         inputs: ArrayLike,
         number: int,
         function: str,
@@ -54,9 +53,8 @@ class Players:
         rows = self._inputs(inputs, function)
 
         def answer(part: Tensor) -> Tensor:
-            if isinstance(sender, FrozenSender):
-                return ask(sender, self._learnt(part, sender.messages))
-            return ask(sender, self.task.encode(part))
+            items = self._learnt(part, sender.messages) if self.config.is_learner else None
+            return ask(sender, self.task.encode(part), items)
 
         one = self.task.inputs.shape[1:]
         return self._in_pieces(answer, rows.shape[: -len(one)], rows.reshape(-1, *one))

@@ -38,7 +38,8 @@ class Hardware:
 def choose_hardware(config: Config) -> Hardware:
     device = _choose_device(config)
     on_gpu = device.type == "cuda"
-    path, precision = choose_engine(config, device.type), config.training.precision
+    path = choose_engine(config, device.type)
+    precision = config.training.precision
     has_tf32 = on_gpu and torch.cuda.get_device_capability(device) >= (8, 0)
     if precision == "auto":
         wide = path == "shared" and config.agent.widest >= WIDE
@@ -79,7 +80,8 @@ def tensor_float_32(enabled: bool) -> Iterator[None]:
     PyTorch has two kinds of flag for it. `torch.backends.cudnn.flags` fails unless they agree.
     """
     cudnn: Any = torch.backends.cudnn
-    matmul, before = torch.backends.cuda.matmul, []
+    matmul = torch.backends.cuda.matmul
+    before = []
     newer = [matmul, cudnn.conv, cudnn.rnn] if hasattr(cudnn, "conv") else []
     for name, owners in (("allow_tf32", [matmul, cudnn]), ("fp32_precision", newer)):
         for owner in owners:

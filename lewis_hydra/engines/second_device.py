@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-DEVICE, _CPU = torch.device("meta"), torch.device("cpu")
+DEVICE = torch.device("meta")
+_CPU = torch.device("cpu")
 # The errors that CUDA would raise too.
 FAULTS = "on the GPU and on the CPU|needs its lengths on the CPU|device type tensor to numpy"
 _aten = torch.ops.aten
@@ -78,12 +79,13 @@ def _twin(tensor: Tensor) -> Tensor:
 
 
 def _layout(values: Tensor) -> tuple[Any, ...]:
-    """Give the arguments with which `set_` makes a tensor on `DEVICE` stand for `values`."""
+    """Return the arguments with which `set_` makes a tensor on `DEVICE` stand for `values`."""
     twin: Any = values.untyped_storage()
     storage: Any = twin.original() if hasattr(twin, "original") else None
     if storage is None:
         storage = torch.UntypedStorage(twin.nbytes(), device=DEVICE)
-        storage.twin, twin.original = twin, weakref.ref(storage)
+        storage.twin = twin
+        twin.original = weakref.ref(storage)
     return storage, values.storage_offset(), values.shape, values.stride()
 
 

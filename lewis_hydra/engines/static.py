@@ -29,7 +29,9 @@ class StaticStep:
     """Copies each batch into fixed buffers, and replays the step that it recorded for that turn."""
 
     def __init__(self, learn: Learn, rows: int, state: list[Tensor]) -> None:
-        self.learn, self.rows, self.state = learn, rows, state
+        self.learn = learn
+        self.rows = rows
+        self.state = state
         self.buffers: Batch | None = None
         self.replays: dict[Turn, Replay] = {}
         self.graphs: Graphs | None = None
@@ -76,12 +78,14 @@ class Graphs:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self.stream, self.pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+        self.stream = torch.cuda.Stream(device)
+        self.pool = torch.cuda.graph_pool_handle()
 
     def capture(self, step: Callable[[], None]) -> Replay:
         gc.collect()  # freeing an older run's graph in the middle of a capture would spoil it
         generator = torch.cuda.default_generators[torch.cuda.current_device()]
-        before, main = generator.clone_state(), torch.cuda.current_stream()
+        before = generator.clone_state()
+        main = torch.cuda.current_stream()
         try:
             # Libraries allocate and tune on first use, which must not be recorded.
             self.stream.wait_stream(main)

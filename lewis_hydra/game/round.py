@@ -13,11 +13,26 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
-from lewis_hydra.game.agents.sender_receiver import FrozenSender, Receiver
+from lewis_hydra.game.agents.sender_receiver import Receiver
 from lewis_hydra.game.channel import content, make_channel, one_hot
 from lewis_hydra.game.tasks.base import Task, Trial, View
 
 Choose = Callable[[Tensor, int], Tensor]  # (log-probabilities, position) -> a one-hot symbol
+
+
+class Speech:
+    """The `say` that a Sender is called with. It chooses each symbol, and records them all."""
+
+    def __init__(self, choose: Choose, items: Tensor | None) -> None:
+        self.choose = choose
+        self.items = items  # the inputs' numbers, by which a learner's Sender finds its messages
+        self.said: list[Tensor] = []
+        self.log_probs: list[Tensor] = []
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        self.log_probs.append(logits.float().log_softmax(dim=1))
+        self.said.append(self.choose(self.log_probs[-1], len(self.said)))
+        return self.said[-1]
 
 
 @dataclass
@@ -35,7 +50,8 @@ class Play:
     trial: Trial
     weight: Tensor
     """Each row's share of the loss, [batch]."""
-    shown: Tensor  # what Sender was called with: see `Round.shown_to`
+    inputs: Tensor
+    """The inputs as Sender saw them, [batch, n_features]."""
     said: Tensor  # [batch, c_len, symbols] all that Sender chose, even after an end symbol
     message: Tensor
     """The message, [batch, c_len, symbols]. It is one-hot, and zeros after its end."""
@@ -54,12 +70,6 @@ class Play:
     """The name of the stage."""
     sender_cost: Tensor = field(init=False)
     """All that Sender pays, with the methods' costs, [batch]. `loss` and `after_step` have it."""
-
-    @property
-    def inputs(self) -> Tensor:
-        """The inputs as Sender saw them, [batch, n_features]."""
-        is_table = isinstance(self.sender, FrozenSender)
-        return self.round.task.inputs_of(self.trial.items) if is_table else self.shown
 
     @property
     def spoken(self) -> Tensor:
@@ -82,9 +92,8 @@ class Play:
         return self.round.task.attributes[self.trial.items]
 
     def replay(self, sender: nn.Module) -> Tensor:
-        """Give another Sender's `log_probs` along the same message, [batch, c_len, symbols]."""
-        shown = self.trial.items if isinstance(sender, FrozenSender) else self.inputs
-        return self.round.replay(sender, shown, self.said.detach())
+        """Return another Sender's `log_probs` along the same message, [batch, c_len, symbols]."""
+        return self.round.replay(sender, self.inputs, self.said.detach(), self.trial.items)
 
     @cached_property
     def correct(self) -> Tensor:
@@ -116,8 +125,11 @@ class Round:
     def __init__(
         self, config: Config, task: Task, noise: View | None = None, view: View | None = None
     ) -> None:
-        self.config, self.task, self.channel = config, task, make_channel(config.channel)
-        self.noise, self.view = noise, view
+        self.config = config
+        self.task = task
+        self.channel = make_channel(config.channel)
+        self.noise = noise
+        self.view = view
         self.is_noisy = bool(config.channel.noise) or noise is not None
 
     def play(
@@ -133,59 +145,53 @@ class Round:
 
         `choose` picks each symbol, and `corruption` is what `Channel.draw_noise` gave.
         """
-        shown = self.shown_to(sender, trial.items)
-        said, log_probs = self.sample_message(sender, shown, choose)
+        inputs = self.inputs_of(trial.items)
+        said, log_probs = self.sample_message(sender, inputs, choose, trial.items)
         message = self.channel.cut(said)
         heard, output, task_loss = self.receive(receiver, message, corruption, trial)
         return Play(
             self, sender, receiver, trial, weight,
-            shown, said, message, log_probs, heard, output, task_loss,
+            inputs, said, message, log_probs, heard, output, task_loss,
         )  # fmt: skip
 
-    def shown_to(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """Give what Sender is called with: the inputs, or for a learner's Sender their items."""
-        if isinstance(sender, FrozenSender):
-            return items
+    def inputs_of(self, items: Tensor) -> Tensor:
+        """Return what Sender sees. A learner's Sender does not look, and so has no view."""
         inputs = self.task.inputs_of(items)
-        return inputs if self.view is None else self.view(inputs)
+        return inputs if self.view is None or self.config.is_learner else self.view(inputs)
 
     def sample_message(
-        self, sender: nn.Module, inputs: Tensor, choose: Choose
+        self, sender: nn.Module, inputs: Tensor, choose: Choose, items: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Let Sender speak. Give all that it says, and its log-probabilities.
+        """Let Sender speak. Return all that it says, and its log-probabilities.
 
         Both are [rows, c_len, n_symbols].
         """
-        said: list[Tensor] = []
-        distributions: list[Tensor] = []
-
-        def say(logits: Tensor) -> Tensor:
-            distributions.append(logits.float().log_softmax(dim=1))
-            said.append(choose(distributions[-1], len(said)))
-            return said[-1]
-
-        sender(inputs, say)
+        speech = Speech(choose, items)
+        sender(inputs, speech)
         # A symbol masked with -inf must not give 0 * inf.
-        return torch.stack(said, dim=1), torch.stack(distributions, dim=1).clamp(min=-1e30)
+        return torch.stack(speech.said, dim=1), torch.stack(speech.log_probs, 1).clamp(min=-1e30)
 
-    def replay(self, sender: nn.Module, inputs: Tensor, message: Tensor) -> Tensor:
-        """Make Sender say `message`, and give its log-probabilities [rows, c_len, n_symbols]."""
-        return self.sample_message(sender, inputs, lambda _, position: message[:, position])[1]
+    def replay(
+        self, sender: nn.Module, inputs: Tensor, message: Tensor, items: Tensor | None = None
+    ) -> Tensor:
+        """Make Sender say `message`, and return its log-probabilities [rows, c_len, n_symbols]."""
+        return self.sample_message(sender, inputs, lambda _, place: message[:, place], items)[1]
 
     def entropy(self, log_probs: Tensor, message: Tensor) -> Tensor:
-        """Give Sender's entropy [rows], averaged over the positions that the message reaches."""
+        """Return Sender's entropy [rows], averaged over the positions that the message reaches."""
         return self.channel.mean(-(log_probs.exp() * log_probs).sum(dim=2), message)
 
     def carry(self, message: Tensor, corruption: Tensor | None) -> Tensor:
-        """Send a message through the channel's noise, and give it as Receiver hears it."""
+        """Send a message through the channel's noise, and return it as Receiver hears it."""
         heard = message if corruption is None else self.channel.corrupt(message, corruption)
         return heard if self.noise is None else self.noise(heard)
 
     def receive(
         self, receiver: nn.Module, message: Tensor, corruption: Tensor | None, trial: Trial
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Let Receiver answer a message. Give what it hears, its output, and the task's loss."""
-        task, heard = self.task, self.carry(message, corruption)
+        """Let Receiver answer a message. Return what it hears, its output, and the task's loss."""
+        task = self.task
+        heard = self.carry(message, corruption)
         context = task.context(trial, self.view)
         if not self.config.agent.impatient:
             output = self.hear(receiver, heard, context)
@@ -196,7 +202,7 @@ class Round:
         return heard, task.answer(outputs[-1]), self.channel.mean(losses, message)
 
     def hear(self, receiver: nn.Module, message: Tensor, context: dict[str, Any]) -> Tensor:
-        """Call Receiver with a message and with what else it sees, and give its output."""
+        """Call Receiver with a message and with what else it sees, and return its output."""
         output: Tensor = receiver(message, **self.receiver_kwargs(receiver, message, context))
         return output.float()
 
@@ -208,19 +214,13 @@ class Round:
             return context | {"lengths": content(message.detach()).sum(dim=1).round().long()}
         return context
 
-    def speak(self, sender: nn.Module, inputs: Tensor) -> Tensor:
-        """Give Sender's most likely symbols, [rows, c_len]."""
-        said: list[Tensor] = []
-
-        def say(logits: Tensor) -> Tensor:
-            said.append(logits.argmax(dim=1))
-            return one_hot(said[-1], self.config.channel.n_symbols)
-
-        sender(inputs, say)
-        return self.channel.symbols(torch.stack(said, dim=1))
+    def speak(self, sender: nn.Module, inputs: Tensor, items: Tensor | None = None) -> Tensor:
+        """Return Sender's most likely symbols, [rows, c_len]."""
+        said, _ = self.sample_message(sender, inputs, choose_likeliest, items)
+        return self.channel.symbols(said.argmax(dim=2))
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
-        """Give Receiver's greedy guess for each row of symbols."""
+        """Return Receiver's greedy guess for each row of symbols."""
         output = self.hear(receiver, self.message_of(symbols), self.task.context(trial))
         return self.task.guess(output, trial)
 
@@ -233,6 +233,10 @@ class Round:
     def message_of(self, symbols: Tensor) -> Tensor:
         """Turn symbols [rows, c_len] into a one-hot message [rows, c_len, n_symbols]."""
         return self.channel.cut(one_hot(symbols, self.config.channel.n_symbols))
+
+
+def choose_likeliest(log_probs: Tensor, _position: int) -> Tensor:
+    return one_hot(log_probs.argmax(dim=1), log_probs.shape[1])
 
 
 @cache

@@ -37,15 +37,15 @@ class Estimator:
         return one_hot(passed.sum(dim=1), log_probs.shape[1])
 
     def advantage(self, cost: Tensor, log_prob: Tensor) -> Tensor:
-        """Give the factor of each message's log-probability in the loss: cost less baseline."""
+        """Return the factor of each message's log-probability in the loss: cost less baseline."""
         return cost - cost.mean()
 
-    def emphasis(self, cost: Tensor, log_prob: Tensor) -> Tensor | float:
-        """Give the factor of each message's cost in the loss, from which Receiver learns."""
+    def cost_weight(self, cost: Tensor, log_prob: Tensor) -> Tensor | float:
+        """Return the factor of each message's cost in the loss, from which Receiver learns."""
         return 1.0
 
     def bonus(self, entropy: Tensor) -> Tensor:
-        """Give the entropy bonus, which is taken off the loss to keep Sender exploring."""
+        """Return the entropy bonus, which is taken off the loss to keep Sender exploring."""
         return self.entropy_weight * entropy
 
     def observe(self, mean_cost: Tensor | float) -> None:
@@ -94,14 +94,16 @@ class Tempered(LeaveOneOutReinforce):
 
     def __init__(self, config: Config, device: torch.device) -> None:
         super().__init__(config, device)
-        self.temperatures, self.when_cold = config.hot_temperatures, config.entropy_weight
+        self.temperatures = config.hot_temperatures
+        self.when_cold = config.entropy_weight
         self.on_device = torch.zeros(2, device=device)  # the temperature, and the entropy weight
         self.phase = -1
         self.schedule(0)
 
     def schedule(self, step: int, phase: int = 0) -> None:
         if phase != self.phase:
-            self.phase, cold = phase, phase % 2
+            self.phase = phase
+            cold = phase % 2
             self.temperature = 0.0 if cold else self.temperatures[phase > 0]
             self.entropy_weight = self.when_cold if cold else 0.0
             self.on_device.copy_(torch.tensor([self.temperature, self.entropy_weight]))
@@ -110,7 +112,7 @@ class Tempered(LeaveOneOutReinforce):
         hot = 1 - self._weights(cost, log_prob)
         return hot.where(self.on_device[0] > 0, super().advantage(cost, log_prob))
 
-    def emphasis(self, cost: Tensor, log_prob: Tensor) -> Tensor:
+    def cost_weight(self, cost: Tensor, log_prob: Tensor) -> Tensor:
         hot = PLAIN_SHARE + (1 - PLAIN_SHARE) * self._weights(cost, log_prob)
         return hot.where(self.on_device[0] > 0, 1)
 
@@ -118,7 +120,7 @@ class Tempered(LeaveOneOutReinforce):
         return self.on_device[1] * entropy
 
     def _weights(self, cost: Tensor, log_prob: Tensor) -> Tensor:
-        """Give each message's importance weight. Those for one input have a mean of 1."""
+        """Return each message's importance weight. Those for one input have a mean of 1."""
         k = self.config.messages_per_input
         return k * (cost / -self.on_device[0] - log_prob).view(-1, k).softmax(dim=1).flatten()
 
@@ -136,7 +138,8 @@ class Gumbel(Estimator):
         self.temperature = torch.tensor(self.config.temperature, device=device)
 
     def schedule(self, step: int, phase: int = 0) -> None:
-        first, last = self.config.temperature, self.config.final_temperature
+        first = self.config.temperature
+        last = self.config.final_temperature
         self.temperature.fill_(first * (last / first) ** min(1, step / self.config.anneal_steps))
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
@@ -155,7 +158,8 @@ class CustomEstimator(Estimator):
 
     def __init__(self, config: Config, device: torch.device, own: Any) -> None:
         super().__init__(config, device)
-        self.own, self.passes_gradients = own, not hasattr(own, "loss")
+        self.own = own
+        self.passes_gradients = not hasattr(own, "loss")
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
         if not hasattr(self.own, "choose"):

@@ -19,7 +19,7 @@ from lewis_hydra.training.population import Population, Turn
 Learn = Callable[[Turn, Batch], None]
 
 
-class Outcome(NamedTuple):
+class RoundSummary(NamedTuple):
     """What a step keeps of its round, without gradients."""
 
     cost: Tensor  # [rows] the task's loss and the length cost: what is logged as `cost`
@@ -47,13 +47,14 @@ class Step:
 
     def __call__(self, turn: Turn, batch: Batch) -> None:
         play = self.play(turn, batch)
-        loss, outcome = self.loss(play)
+        loss, summary = self.loss(play)
         loss.backward()
         trained = self.methods.modules
         self.optimizer.step((*turn.updated, *trained), (turn.sender, turn.receiver, *trained))
         self.methods.after_step(play)
-        self.estimator.observe(batch.weight @ outcome.sender_cost)
-        cost, entropy = batch.weight @ outcome.cost, batch.weight @ outcome.entropy
+        self.estimator.observe(batch.weight @ summary.sender_cost)
+        cost = batch.weight @ summary.cost
+        entropy = batch.weight @ summary.entropy
         self.totals.add_(torch.stack([loss.detach(), cost, entropy]))
 
     def play(self, turn: Turn, batch: Batch) -> Play:
@@ -62,41 +63,46 @@ class Step:
         def choose(log_probs: Tensor, position: int) -> Tensor:
             return self.estimator.choose(log_probs, batch.sampling[:, position])
 
-        device, bf16 = batch.items.device.type, torch.bfloat16
+        device = batch.items.device.type
+        bf16 = torch.bfloat16
         with torch.autocast(device, bf16, cache_enabled=False) if self.bf16 else nullcontext():
             play = self.round.play(
                 turn.sender, turn.receiver, batch.trial, batch.weight, choose, batch.corruption
             )
-        play.step, play.stage = self.number, self.stage
+        play.step = self.number
+        play.stage = self.stage
         return play
 
-    def loss(self, play: Play) -> tuple[Tensor, Outcome]:
+    def loss(self, play: Play) -> tuple[Tensor, RoundSummary]:
         """Add up the loss, whose gradient both agents follow."""
-        estimator, log_prob, entropy = self.estimator, play.log_prob, play.entropy
+        estimator = self.estimator
+        log_prob = play.log_prob
+        entropy = play.entropy
         cost = play.task_loss + play.length_cost
-        paid = self.sender_cost(play, cost)
+        sender_cost = self.sender_cost(play, cost)
 
         # Receiver learns by back-propagation, and so does Sender if its symbols let a gradient by.
-        losses = estimator.emphasis(paid, log_prob.detach()) * cost
+        task_loss = estimator.cost_weight(sender_cost, log_prob.detach()) * cost
         # For the rest there is REINFORCE: a message that cost more than expected grows less likely.
-        rest = paid - cost.detach() if estimator.passes_gradients else paid
-        losses = losses + estimator.advantage(rest, log_prob.detach()) * log_prob
-        losses = losses - estimator.bonus(entropy)
+        policy_cost = sender_cost - cost.detach() if estimator.passes_gradients else sender_cost
+        policy_loss = estimator.advantage(policy_cost, log_prob.detach()) * log_prob
+        losses = task_loss + policy_loss - estimator.bonus(entropy)
         loss = (play.weight * losses).sum() + self.methods.loss(play)
-        return loss, Outcome(cost.detach(), log_prob.detach(), entropy.detach(), play.symbols, paid)
+        terms = cost.detach(), log_prob.detach(), entropy.detach()
+        return loss, RoundSummary(*terms, play.symbols, sender_cost)
 
     def sender_cost(self, play: Play, cost: Tensor) -> Tensor:
-        """Give what Sender pays for each message, [rows]. It has no gradient."""
+        """Return what Sender pays for each message, [rows]. It has no gradient."""
         if self.estimator.config.reward == "accuracy":
             cost = play.length_cost - play.correct.float()
         play.sender_cost = cost.detach() + self.methods.cost(play)
         return play.sender_cost
 
-    def backward(self, turn: Turn, batch: Batch) -> tuple[Tensor, Outcome]:
+    def backward(self, turn: Turn, batch: Batch) -> tuple[Tensor, RoundSummary]:
         """Compute the gradients without changing the weights. Tests compare the engines by it."""
-        loss, outcome = self.loss(self.play(turn, batch))
+        loss, summary = self.loss(self.play(turn, batch))
         loss.backward()
-        return loss.detach(), outcome
+        return loss.detach(), summary
 
     def imitate(self, agents: Population, languages: Tensor, batch: Batch) -> None:
         """Take a step of imitation, in which the agents learn given languages and do not play.
@@ -104,22 +110,26 @@ class Step:
         `languages` is [senders, inputs, c_len]. Each Sender learns to say its own, and each
         Receiver to understand the first.
         """
-        game, copies = self.round, self.round.config.estimator.messages_per_input
+        game = self.round
+        copies = self.round.config.estimator.messages_per_input
         batch = Batch(*(part[::copies] for part in batch))  # nothing is sampled, so one will do
-        weight, messages = copies * batch.weight, languages[:, batch.items]
+        weight = copies * batch.weight
+        messages = languages[:, batch.items]
         learning = [agent for agent in agents.values() if agent not in agents.frozen]
         for sender, symbols in zip(agents.senders, messages, strict=True):
             if sender in learning:
                 message = game.message_of(symbols)
-                log_probs = game.replay(sender, game.shown_to(sender, batch.items), message)
-                (loss := -weight @ (message * log_probs).sum(dim=(1, 2))).backward()
+                log_probs = game.replay(sender, game.inputs_of(batch.items), message, batch.items)
+                loss = -weight @ (message * log_probs).sum(dim=(1, 2))
+                loss.backward()
                 entropy = weight @ game.entropy(log_probs.detach(), message)
                 self.totals[0::2] += torch.stack([loss.detach(), entropy]) / len(agents.senders)
         for receiver in agents.receivers:
             if receiver in learning:
                 message = game.message_of(messages[0])
                 *_, task_loss = game.receive(receiver, message, batch.corruption, batch.trial)
-                (loss := weight @ task_loss).backward()
+                loss = weight @ task_loss
+                loss.backward()
                 self.totals[:2] += loss.detach() / len(agents.receivers)
         self.optimizer.step(learning, (*learning, *self.methods.modules))
 
@@ -135,11 +145,11 @@ class Engine(Protocol):
         `state` lists all the tensors that a step changes.
         """
 
-    def backward(self, step: Step, turn: Turn, batch: Batch) -> tuple[Tensor, Outcome]:
+    def backward(self, step: Step, turn: Turn, batch: Batch) -> tuple[Tensor, RoundSummary]:
         """Do as `step.backward` does."""
 
     def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """Give Sender's most likely symbols [rows, c_len], computed in strict fp32."""
+        """Return Sender's most likely symbols [rows, c_len], computed in strict fp32."""
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
-        """Give Receiver's greedy guesses, computed in strict fp32."""
+        """Return Receiver's greedy guesses, computed in strict fp32."""

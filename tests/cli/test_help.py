@@ -38,7 +38,7 @@ def test_a_launchs_help_is_one_screen_of_the_usual_keys(monkeypatch):
         ("hydra.launcher", ["hydra.launcher.partition The partition"]),
         ("ami_a2", ["ami (a metric)", "from -1 to 1", "Mu and Goodman (2021)"]),
         ("play", ["gets it as `play`", "play.log_probs Sender's log-probabilities"]),
-        ("play.replay", ["play.replay(sender) (in Python) Give another Sender's"]),
+        ("play.replay", ["play.replay(sender) (in Python) Return another Sender's"]),
         ("far_acc", ["SPLIT_acc (a column of the results)"]),
         ("status", ["usage: lewis-hydra status [OUTPUTS]", "status (a column of the results)"]),
     ],

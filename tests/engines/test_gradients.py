@@ -8,9 +8,12 @@ import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+import lewis_hydra.engines.shared.engine  # noqa: F401 (before a test replaces one of our classes)
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
 from lewis_hydra.game.channel import one_hot
-from lewis_hydra.training.estimators import Estimator, make_estimator
+from lewis_hydra.game.tasks import reconstruction
+from lewis_hydra.training import estimators, optimizers
+from lewis_hydra.training.estimators import LeaveOneOutReinforce, make_estimator
 from lewis_hydra.training.randomness import own_random_numbers
 from tests.support.engines import stored_trainer
 from tests.support.games import (
@@ -164,11 +167,39 @@ def test_bf16_products_stay_close_to_the_reference(keys):
     check_shared_path(keys | {"training.precision": "bf16"}, tolerance=0.03)
 
 
-def test_the_shared_path_weighs_costs_as_the_estimator_says(monkeypatch):
-    def emphasis(_, cost, log_prob):
-        return len(cost) * (log_prob - 9 * cost).softmax(dim=0)
+def test_a_subclass_of_a_compiled_estimator_is_not_run_as_its_parent(monkeypatch):
+    class Daring(LeaveOneOutReinforce):
+        def advantage(self, cost, log_prob):
+            return super().advantage(cost.square(), log_prob)
 
-    monkeypatch.setattr(Estimator, "emphasis", emphasis)
+        def bonus(self, entropy):
+            return entropy.exp()
+
+    monkeypatch.setattr(estimators, "LeaveOneOutReinforce", Daring)
+    assert type(trainer_with(LEAVE_ONE_OUT).estimator) is Daring
+    check_shared_path(LEAVE_ONE_OUT, 1e-3)
+
+
+def test_nor_is_a_subclass_of_a_compiled_optimizer(monkeypatch):
+    class Signs(optimizers.Adam):
+        def apply(self, state, lr):
+            state.parameter.sub_(2 * lr * state.grad.sign())
+
+    monkeypatch.setattr(optimizers, "Adam", Signs)
+    trainer = trainer_with({"training.path": "shared"})
+    before = trainer.agents["sender"].head.bias.clone()
+    advance(trainer, 1)
+    change = trainer.agents["sender"].head.bias - before
+    assert change.abs().tolist() == pytest.approx([2 * trainer.config.lr] * 5, rel=1e-3)
+
+
+def test_nor_is_a_subclass_of_the_compiled_task(monkeypatch):
+    class Squared(reconstruction.Reconstruction):
+        def cost(self, output, trial):
+            return super().cost(output, trial).square()
+
+    monkeypatch.setattr(reconstruction, "Reconstruction", Squared)
+    assert type(trainer_with({}).task) is Squared
     check_shared_path({}, 1e-3)
 
 

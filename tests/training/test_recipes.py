@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from lewis_hydra.config.schema import OptimizerConfig
+from lewis_hydra.engines.shared.optimizers import CompiledOptimizer
 from lewis_hydra.engines.shared.products import SMALL as SMALL_PRODUCTS
-from lewis_hydra.engines.shared.updates import CompiledOptimizer
 from lewis_hydra.errors import UserError
 from lewis_hydra.training import soap
 from lewis_hydra.training.estimators import make_estimator
@@ -53,13 +53,13 @@ def test_hot_weights_are_importance_weights_and_cold_ones_leave_one_out(phase, h
     ratios = [exp(-c / temperature) / exp(p) for c, p in zip(cost, log_prob, strict=True)]
     weights = torch.tensor([4 * r / sum(ratios[i - i % 4 :][:4]) for i, r in enumerate(ratios)])
     torch.testing.assert_close(estimator.advantage(cost, log_prob), 1 - weights)
-    torch.testing.assert_close(estimator.emphasis(cost, log_prob), 0.3 + 0.7 * weights)
+    torch.testing.assert_close(estimator.cost_weight(cost, log_prob), 0.3 + 0.7 * weights)
     assert estimator.bonus(torch.tensor(2.0)) == 0
 
     estimator.schedule(0, phase=1)
     plain = make_estimator(config_with(SMALL | ROBUST | {"estimator.heat": 0.0}), cpu)
     assert torch.equal(estimator.advantage(cost, log_prob), plain.advantage(cost, log_prob))
-    assert (estimator.emphasis(cost, log_prob) == 1).all()
+    assert (estimator.cost_weight(cost, log_prob) == 1).all()
     assert estimator.bonus(torch.tensor(2.0)) == plain.bonus(torch.tensor(2.0)) == 1
 
 

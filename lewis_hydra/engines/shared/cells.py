@@ -90,17 +90,22 @@ def _hand_over(d_h: Floats, h: Operands, d_bias: Floats) -> None:
     for g in range(len(d_h)):
         for j in range(d_h.shape[1]):
             d_bias[g, j] += d_h[g, j]
-            h[g, j], d_h[g, j] = store(d_h[g, j], h), 0
+            h[g, j] = store(d_h[g, j], h)
+            d_h[g, j] = 0
 
 
 @kernel
 def _gru_forward(layer: Layer, child: Indices, sibling: Indices, start: int, end: int) -> None:
     vectorise()
-    (from_input, _, from_hidden, bias, _), gates = layer.by_gate, layer.gates
+    from_input, _, from_hidden, bias, _ = layer.by_gate
+    gates = layer.gates
     for parent in range(start, end):
-        node, h, old = child[parent], from_hidden[parent], layer.memory[parent]
+        node = child[parent]
+        h = from_hidden[parent]
+        old = layer.memory[parent]
         while node >= 0:
-            x, out = from_input[layer.source[node]], layer.output[node]
+            x = from_input[layer.source[node]]
+            out = layer.output[node]
             _gru_gates(x, h, bias, gates)
             for j in range(len(old)):
                 out[j] = fma(gates[1, j], old[j] - gates[2, j], gates[2, j])
@@ -111,16 +116,23 @@ def _gru_forward(layer: Layer, child: Indices, sibling: Indices, start: int, end
 def _gru_backward(layer: Layer, child: Indices, sibling: Indices, start: int, end: int) -> None:
     vectorise()
     from_input, d_from_input, from_hidden, bias, d_bias = layer.by_gate
-    gates, d_h = layer.gates, layer.d_h
+    gates = layer.gates
+    d_h = layer.d_h
     for parent in range(start, end):
-        node, h = child[parent], from_hidden[parent]
-        old, d_old = layer.memory[parent], layer.d_memory[parent]
+        node = child[parent]
+        h = from_hidden[parent]
+        old = layer.memory[parent]
+        d_old = layer.d_memory[parent]
         while node >= 0:
-            source, d_out = layer.source[node], layer.d_output[node]
-            x, d_x = from_input[source], d_from_input[source]
+            source = layer.source[node]
+            d_out = layer.d_output[node]
+            x = from_input[source]
+            d_x = d_from_input[source]
             _gru_gates(x, h, bias, gates)
             for j in range(len(old)):
-                reset, update, new = gates[0, j], gates[1, j], gates[2, j]
+                reset = gates[0, j]
+                update = gates[1, j]
+                new = gates[2, j]
                 recurrent = load(h[2, j]) + bias[2, j]
                 d_old[j] += d_out[j] * update
                 # From here on, gradients are those of the gates' pre-activations.
@@ -140,11 +152,16 @@ def _gru_backward(layer: Layer, child: Indices, sibling: Indices, start: int, en
 @kernel
 def _lstm_forward(layer: Layer, child: Indices, sibling: Indices, start: int, end: int) -> None:
     vectorise()
-    (from_input, _, from_hidden, bias, _), gates = layer.by_gate, layer.gates
+    from_input, _, from_hidden, bias, _ = layer.by_gate
+    gates = layer.gates
     for parent in range(start, end):
-        node, h, old = child[parent], from_hidden[parent], layer.memory[parent]
+        node = child[parent]
+        h = from_hidden[parent]
+        old = layer.memory[parent]
         while node >= 0:
-            x, cell, out = from_input[layer.source[node]], layer.memory[node], layer.output[node]
+            x = from_input[layer.source[node]]
+            cell = layer.memory[node]
+            out = layer.output[node]
             _lstm_gates(x, h, bias, gates)
             for j in range(len(old)):
                 cell[j] = gates[1, j] * old[j] + gates[0, j] * gates[2, j]
@@ -156,16 +173,24 @@ def _lstm_forward(layer: Layer, child: Indices, sibling: Indices, start: int, en
 def _lstm_backward(layer: Layer, child: Indices, sibling: Indices, start: int, end: int) -> None:
     vectorise()
     from_input, d_from_input, from_hidden, bias, d_bias = layer.by_gate
-    gates, d_h = layer.gates, layer.d_h
+    gates = layer.gates
+    d_h = layer.d_h
     for parent in range(start, end):
-        node, h = child[parent], from_hidden[parent]
-        old, d_old = layer.memory[parent], layer.d_memory[parent]
+        node = child[parent]
+        h = from_hidden[parent]
+        old = layer.memory[parent]
+        d_old = layer.d_memory[parent]
         while node >= 0:
-            source, d_out = layer.source[node], layer.d_output[node]
-            x, d_x = from_input[source], d_from_input[source]
+            source = layer.source[node]
+            d_out = layer.d_output[node]
+            x = from_input[source]
+            d_x = d_from_input[source]
             _lstm_gates(x, h, bias, gates)
             for j in range(len(old)):
-                write, forget, new, read = gates[0, j], gates[1, j], gates[2, j], gates[3, j]
+                write = gates[0, j]
+                forget = gates[1, j]
+                new = gates[2, j]
+                read = gates[3, j]
                 squashed = tanh(layer.memory[node, j])
                 d_cell = layer.d_memory[node, j] + d_out[j] * read * (ONE - squashed * squashed)
                 d_old[j] += d_cell * forget
@@ -186,11 +211,13 @@ def _lstm_backward(layer: Layer, child: Indices, sibling: Indices, start: int, e
 class Gru(Layer):
     """A layer with a GRU's gates."""
 
-    forward, backward = _gru_forward, _gru_backward
+    forward = _gru_forward
+    backward = _gru_backward
 
 
 @compilable
 class Lstm(Layer):
     """A layer with an LSTM's gates."""
 
-    forward, backward = _lstm_forward, _lstm_backward
+    forward = _lstm_forward
+    backward = _lstm_backward

@@ -92,7 +92,8 @@ def _one_at_a_time() -> Iterator[None]:
 @cache
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on its first use, and keep it on disk."""
-    users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
+    users = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(CACHE)
     try:
         dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     finally:
@@ -241,7 +242,9 @@ def exp(x: np.float32) -> np.float32:
 @inlined
 def tanh(x: np.float32) -> np.float32:
     """Compute tanh as a ratio of polynomials, fitted up to 8. That is faster than going by exp."""
-    low, high, one = held(-8), held(8), held(1)
+    low = held(-8)
+    high = held(8)
+    one = held(1)
     x = low if x < low else x
     x = high if x > high else x
     s = x * x

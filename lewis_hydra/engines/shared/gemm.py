@@ -1,7 +1,7 @@
 """A matrix product for small matrices, which reads its factors where they lie.
 
-Without AVX-512, OpenBLAS first copies both factors, and at these sizes that takes a third of its
-time. The inner loops here are written for LLVM directly, since Numba has no vector type.
+With OpenBLAS instead, the quick recipes' steps take up to a quarter longer on AVX2, where it first
+copies both factors. The inner loops are written for LLVM directly, since Numba has no vector type.
 """
 
 from typing import Any
@@ -22,11 +22,15 @@ from lewis_hydra.engines.shared.compiler import (
 )
 
 _LANES = 16 if "+avx512f" in CPU_FEATURES else 8  # floats in a vector
-_HEIGHT, _WIDTH = 6, 2 * _LANES  # of a tile of the result, which fills 12 registers
+_HEIGHT = 6
+_WIDTH = 2 * _LANES  # of a tile of the result, which fills 12 registers
 _DEPTH = 112  # so many rows of a strip of the right factor stay in the first cache
 
-_FLOAT, _INT32, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
-_VECTOR, _INTEGERS = ir.VectorType(_FLOAT, _LANES), ir.VectorType(_INT32, _LANES)
+_FLOAT = ir.FloatType()
+_INT32 = ir.IntType(32)
+_INDEX = ir.IntType(64)
+_VECTOR = ir.VectorType(_FLOAT, _LANES)
+_INTEGERS = ir.VectorType(_INT32, _LANES)
 
 
 @kernel
@@ -63,7 +67,8 @@ def _generate_tiles(context: Any, builder: Any, signature: Any, arguments: Any) 
         return builder.icmp_signed("<", columns, _splat(builder, builder.trunc(width, _INT32)))
 
     # Masked stores are slow, so there is a loop for each number of whole vectors.
-    whole, vectors = ir.VectorType(ir.IntType(1), _LANES)([1] * _LANES), _WIDTH // _LANES
+    whole = ir.VectorType(ir.IntType(1), _LANES)([1] * _LANES)
+    vectors = _WIDTH // _LANES
     for count in range(vectors + 1):
         at_least = builder.icmp_signed(">=", width, _INDEX(count * _LANES))
         wider = builder.icmp_signed(">=", width, _INDEX((count + 1) * _LANES))
@@ -77,7 +82,8 @@ def _loop_over_tiles(builder: Any, left: Any, strip: Any, out: Any, keep: Any, m
     """Go down the strip. A tile's rows are vectors, which have one of the `masks` each."""
     height, depth = (builder.extract_value(array.shape, 0) for array in (out, strip))
     sums = [[cgutils.alloca_once(builder, _VECTOR) for _ in masks] for _ in range(_HEIGHT)]
-    suffix, alignment = f"v{_LANES}f32", _INT32(4)
+    suffix = f"v{_LANES}f32"
+    alignment = _INT32(4)
 
     def row_of(array: Any, row: Any, vector: int = 0) -> Any:
         offset = builder.mul(row, builder.extract_value(array.strides, 0))
@@ -136,7 +142,8 @@ def _generate_array(context: Any, builder: Any, signature: Any, _arguments: Any)
     array = context.make_array(signature.return_type)(context, builder)
     data = cgutils.alloca_once(builder, _FLOAT, size=_DEPTH * _WIDTH)
     data.align = 64
-    shape, strides = [_INDEX(_DEPTH), _INDEX(_WIDTH)], [_INDEX(4 * _WIDTH), _INDEX(4)]
+    shape = [_INDEX(_DEPTH), _INDEX(_WIDTH)]
+    strides = [_INDEX(4 * _WIDTH), _INDEX(4)]
     context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=4, meminfo=None)
     return array._getvalue()
 

@@ -3,20 +3,30 @@
 This engine works on NumPy views of PyTorch's memory, which compiled code can take.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from scipy.linalg.blas import sgemm
 from torch import Tensor
 
-from lewis_hydra.engines.shared.compiler import Floats, Operands, add, compilable, f32, kernel
+from lewis_hydra.engines.shared.compiler import (
+    Floats,
+    Indices,
+    Operands,
+    add,
+    compilable,
+    f32,
+    kernel,
+)
 from lewis_hydra.engines.shared.gemm import gemm
 
 # oneDNN compiles a routine per shape, so rows go in two parts that each take few sizes:
 # a multiple of the first number, and the rest padded to a multiple of the second.
-_BULK, _PADDING = 256, 32
-SET, ADD = f32(0), f32(1)  # the share of its old value that a product's result keeps
+_BULK = 256
+_PADDING = 32
+SET = f32(0)
+ADD = f32(1)  # the share of its old value that a product's result keeps
 
 
 @compilable
@@ -41,10 +51,15 @@ class BlasProducts(Products):
     """Matrix products of wide agents, by SciPy's BLAS, which can use several threads."""
 
     def multiply(self, left: Operands, right: Operands, out: Operands, keep: np.float32) -> None:
-        if left.size:  # Fortran sees every matrix transposed, so the factors change places
-            flip_a, flip_b = not right.flags.c_contiguous, not left.flags.c_contiguous
-            a, b = right if flip_a else right.T, left if flip_b else left.T
+        if left.size:
+            a, flip_a = _for_fortran(right)
+            b, flip_b = _for_fortran(left)
             sgemm(1, a, b, keep, out.T, flip_a, flip_b, overwrite_c=True)
+
+
+def _for_fortran(matrix: Floats) -> tuple[Floats, bool]:
+    """Return a matrix in Fortran's order, and whether to flip that to get its transpose."""
+    return (matrix.T, False) if matrix.flags.c_contiguous else (matrix, True)
 
 
 class Bf16Products(BlasProducts):
@@ -60,17 +75,19 @@ class Bf16Products(BlasProducts):
         """`keep` is SET or ADD. A transposed `left` has a batch's rows as columns, and is added."""
         if keep and not left.flags.c_contiguous:
             for a, b in zip(_split(left.T), _split(right), strict=True):
-                _accumulate(out, (a.t() @ b).view(torch.uint16).numpy())
+                add_at(out, np.arange(len(out)), (a.t() @ b).view(torch.uint16).numpy())
             return
         product = np.empty(out.shape, np.uint16) if keep else out
-        (bulk, rest), matrix, result = _split(left), _tensor(right).bfloat16(), _tensor(product)
+        bulk, rest = _split(left)
+        matrix = _tensor(right).bfloat16()
+        result = _tensor(product)
         if result.dtype == torch.bfloat16:
             torch.mm(bulk, matrix, out=result[: len(bulk)])
         else:
             result[: len(bulk)] = bulk @ matrix
         result[len(bulk) :] = (rest @ matrix)[: len(left) - len(bulk)]
         if keep:
-            _accumulate(out, product)
+            add_at(out, np.arange(len(out)), product)
 
 
 def _tensor(array: Operands) -> Tensor:
@@ -79,19 +96,20 @@ def _tensor(array: Operands) -> Tensor:
 
 
 def _split(matrix: Operands) -> tuple[Tensor, Tensor]:
-    values, left_over = _tensor(matrix).bfloat16(), len(matrix) % _BULK
+    values = _tensor(matrix).bfloat16()
+    left_over = len(matrix) % _BULK
     bulk, rest = values.split([len(matrix) - left_over, left_over])
     return bulk, torch.nn.functional.pad(rest, (0, 0, 0, -left_over % _PADDING))
 
 
-SMALL, BLAS, BF16 = Products(), BlasProducts(), Bf16Products(bf16=True)
+SMALL = Products()
+BLAS = BlasProducts()
+BF16 = Bf16Products(bf16=True)
 
 
 def views(parameter: Tensor) -> tuple[Floats, Floats]:
-    """Give NumPy views of a parameter's value and of its gradient."""
-    if parameter.grad is None:
-        parameter.grad = torch.zeros_like(parameter)
-    return parameter.detach().numpy(), parameter.grad.numpy()
+    """Return NumPy views of a parameter's value and of its gradient."""
+    return parameter.detach().numpy(), cast(Tensor, parameter.grad).numpy()
 
 
 @compilable
@@ -144,6 +162,8 @@ def _sum_rows(rows: Floats, total: Floats) -> None:
 
 
 @kernel
-def _accumulate(totals: Floats, terms: Operands) -> None:
-    for i in range(len(totals)):
-        add(totals[i], terms[i])
+def add_at(totals: Floats, places: Indices, terms: Operands) -> None:
+    """Add each row of `terms` to the row of `totals` at its place, unless that is -1."""
+    for i in range(len(places)):
+        if places[i] >= 0:
+            add(totals[places[i]], terms[i])

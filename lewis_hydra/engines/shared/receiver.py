@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lewis_hydra.engines.shared.compiler import Floats, Indices, add, f32, kernel
-from lewis_hydra.engines.shared.products import ADD, SMALL, clear, views
+from lewis_hydra.engines.shared.compiler import Floats, Indices, kernel
+from lewis_hydra.engines.shared.products import ADD, SMALL, add_at, clear, views
 from lewis_hydra.engines.shared.tree import Tree, Workspace, reached
 from lewis_hydra.game.agents.sender_receiver import Receiver
 from lewis_hydra.game.round import Round
@@ -19,10 +19,11 @@ NO_NOISE = np.empty((0, 0), np.int64)
 class SharedReceiver:
     """A Receiver in any game. Each method goes on from what the last `read` left."""
 
-    def __init__(
-        self, agent: Receiver, game: Round, space: Workspace, greedy: bool = False
-    ) -> None:
-        self.agent, self.game, self.space, config = agent, game, space, game.config
+    def __init__(self, agent: Receiver, game: Round, space: Workspace, greedy: bool) -> None:
+        self.agent = agent
+        self.game = game
+        self.space = space
+        config = game.config
         guesses = config.channel.c_len if config.agent.impatient and not greedy else 1
         self.tree = TreeReceiver.of(agent, config.channel.c_voc, guesses, space)
 
@@ -31,7 +32,7 @@ class SharedReceiver:
         self.count = self.space.run(TreeReceiver.read, self.tree, message, noise)
 
     def states_at(self, guess: int) -> Tensor:
-        """Give the states [rows, H] that lie `guess` symbols before each message's end.
+        """Return the states [rows, H] that lie `guess` symbols before each message's end.
 
         A message that is too short for that gets any state.
         """
@@ -40,7 +41,8 @@ class SharedReceiver:
 
     def head_forward(self, trial: Trial, loss: Floats) -> None:
         """Fill `loss` [rows] with the task's loss, which is a mean if Receiver is impatient."""
-        task, asked = self.game.task, self.tree.asked[:, : self.rows]
+        task = self.game.task
+        asked = self.tree.asked[:, : self.rows]
         context = task.context(trial, self.game.view)
         self.states = [self.states_at(guess).requires_grad_() for guess in range(len(asked))]
         self.outputs = [self.agent.head(states, **context).float() for states in self.states]
@@ -56,19 +58,19 @@ class SharedReceiver:
         clear(self.tree.d_states[: self.count])
         for states, places in zip(self.states, self.tree.asked, strict=True):
             if states.grad is not None:
-                _add_at(states.grad.numpy(), places, self.tree.d_states)
+                add_at(self.tree.d_states, places[: self.rows], states.grad.numpy())
 
     def output(self) -> Tensor:
-        """Give Receiver's output [rows, ...] after the whole of each message."""
+        """Return Receiver's output [rows, ...] after the whole of each message."""
         return self.game.task.answer(self.outputs[0]).detach()
 
     def backward(self, d_loss: Floats) -> None:
         self.head_backward(d_loss)
-        self.space.run(TreeReceiver.backward, self.tree)
+        self.space.run(TreeReceiver.backward, self.tree, self.count)
 
 
 class TreeReceiver(NamedTuple):
-    """Receiver without its head. It gives a state for each distinct thing that it has heard."""
+    """Receiver without its head. It has a state for each distinct thing that it has heard."""
 
     tree: Tree
     end: int  # the symbol that ends a message
@@ -76,6 +78,7 @@ class TreeReceiver(NamedTuple):
     d_embedding: Floats
     heard: Indices  # [rows]
     place: Indices  # [nodes] among the `states`, or -1
+    nodes: Indices  # [distinct guesses] the node of each of the `states`
     asked: Indices  # [guesses of a row, rows] the places of their states, the last first, then -1
     states: Floats  # [distinct guesses, H]
     d_states: Floats
@@ -91,9 +94,9 @@ class TreeReceiver(NamedTuple):
             *views(receiver.embedding),
             space.indices("heard", space.rows),
             space.indices("place", space.nodes),
-            space.indices(f"asked {guesses}", guesses, space.rows),
-            space(("states", guesses), guesses * space.rows, units),
-            space(("d_states", guesses), guesses * space.rows, units),
+            space.indices("nodes", guesses * space.rows),
+            space.indices("asked", guesses, space.rows),
+            *space("states", 2, guesses * space.rows, units),
         )
 
     def read(self, message: Indices, noise: Indices) -> int:
@@ -101,8 +104,10 @@ class TreeReceiver(NamedTuple):
 
         Both arguments are [rows, c_len], but `noise` is empty if there is none.
         """
-        tree, heard = self.tree, self.heard[: len(message)]
-        bottom, top = tree.layers[0], tree.layers[-1]
+        tree = self.tree
+        heard = self.heard[: len(message)]
+        bottom = tree.layers[0]
+        top = tree.layers[-1]
         heard[:] = 0
         tree.plant(heard)
         bottom.input.apply(SMALL, self.embedding, bottom.from_input)
@@ -110,15 +115,18 @@ class TreeReceiver(NamedTuple):
             _take_in(message, position, noise, self.end, heard)
             tree.descend(position + 1, heard)
         place = self.place[: tree.bounds[-1]]
-        count: int = _ask(tree.path, len(message), place, self.asked)
-        _gather(top.output, place, self.states)
+        count: int = _ask(tree.path, len(message), place, self.nodes, self.asked)
+        clear(self.states[:count])
+        add_at(self.states, place, top.output)
         return count
 
-    def backward(self) -> None:
+    def backward(self, count: int) -> None:
         """Back-propagate `d_states`, the gradient of what the last `read` gave."""
         tree = self.tree
-        bottom, top = tree.layers[0], tree.layers[-1]
-        _gather_backward(self.d_states, self.place[: tree.bounds[-1]], top.d_output)
+        bottom = tree.layers[0]
+        top = tree.layers[-1]
+        clear(top.d_output[: tree.bounds[-1]])
+        add_at(top.d_output, self.nodes[:count], self.d_states)
         tree.ascend()
         bottom.input.learn(SMALL, self.embedding, bottom.d_from_input)
         SMALL.multiply(bottom.d_from_input, bottom.input.weight, self.d_embedding, ADD)
@@ -137,13 +145,14 @@ def _take_in(message: Indices, position: int, noise: Indices, end: int, heard: I
 
 
 @kernel
-def _ask(path: Indices, rows: int, place: Indices, asked: Indices) -> int:
+def _ask(path: Indices, rows: int, place: Indices, nodes: Indices, asked: Indices) -> int:
     """Number the nodes at which Receiver guesses, and return how many there are.
 
     `place` [nodes] gets each one's number or -1. `asked` [guesses, rows] gets those of a row's
     last nodes, backwards from its end, as many as it has rows.
     """
-    place[:], count = -1, 0
+    place[:] = -1
+    count = 0
     for row in range(rows):
         last = reached(path, row)
         for guess in range(len(asked)):
@@ -151,31 +160,8 @@ def _ask(path: Indices, rows: int, place: Indices, asked: Indices) -> int:
             if guess < last:
                 node = path[last - guess, row]
                 if place[node] < 0:
-                    place[node], count = count, count + 1
+                    place[node] = count
+                    nodes[count] = node
+                    count += 1
                 asked[guess, row] = place[node]
     return count
-
-
-@kernel
-def _gather(rows: Floats, place: Indices, out: Floats) -> None:
-    """Copy each row to its `place` in `out`, unless that is -1."""
-    for i in range(len(place)):
-        if place[i] >= 0:
-            source, target = rows[i], out[place[i]]
-            for j in range(len(source)):
-                target[j] = source[j]
-
-
-@kernel
-def _gather_backward(d_out: Floats, place: Indices, d_rows: Floats) -> None:
-    for i in range(len(place)):
-        source, target, taken = d_out[max(place[i], 0)], d_rows[i], place[i] >= 0
-        for j in range(len(source)):
-            target[j] = source[j] if taken else f32(0)
-
-
-@kernel
-def _add_at(terms: Floats, places: Indices, totals: Floats) -> None:
-    for row in range(len(terms)):
-        if places[row] >= 0:
-            add(totals[places[row]], terms[row])

@@ -18,7 +18,7 @@ from lewis_hydra.engines.shared.products import (
     views,
 )
 from lewis_hydra.engines.shared.softmax import likeliest, sample, softmax, total
-from lewis_hydra.engines.shared.tree import Tree, Workspace, reached
+from lewis_hydra.engines.shared.tree import SYMBOL, Tree, Workspace, reached
 from lewis_hydra.game.agents.sender_receiver import Sender
 from lewis_hydra.game.round import Round
 
@@ -29,46 +29,54 @@ class SharedSender:
     """A Sender in any game. Its first layer is a table of attributes, or else autograd's."""
 
     def __init__(self, agent: Sender, game: Round, space: Workspace) -> None:
-        self.agent, self.game, self.space, config = agent, game, space, game.config
+        self.agent = agent
+        self.game = game
+        self.space = space
+        config = game.config
         # A user's encoder or view may be random, so that no two rows have the same first state.
         self.by_row = bool(config.agent.encoder or config.game.view)
         self.linear: Linear | None = None
-        active, self.entries = np.arange(space.rows).reshape(-1, 1), space.rows
+        active = np.arange(space.rows)[:, None]
+        self.entries = space.rows
         if not (self.by_row or config.game.has_features):
-            sizes, self.entries = config.game.sizes, config.game.n_features
+            sizes = config.game.sizes
             active = game.task.objects.attributes + max(sizes) * np.arange(len(sizes))
+            self.entries = config.game.n_features
             self.linear = Linear.of(agent.encoder.weight, agent.encoder.bias)
         active = np.ascontiguousarray(active)
         self.tree = TreeSender.of(agent, config.channel.c_voc, active, self.entries, space)
 
     def speak(self, items: Tensor, uniform: Floats = _NONE, scores: Floats = _NONE) -> Indices:
-        """Give the symbols [rows, c_len], which are greedy by default. See `TreeSender.speak`."""
-        tree, inputs = self.tree, np.ascontiguousarray(items.numpy())
-        if self.linear:
-            _tabulate(self.linear.weight, self.linear.bias, tree.active.shape[1], tree.table)
+        """Return the symbols [rows, c_len], which are greedy by default. See `TreeSender.speak`."""
+        tree = self.tree
+        inputs = np.ascontiguousarray(items.numpy())
+        if self.linear:  # each of an input's entries brings a share of the bias
+            np.add(self.linear.weight.T, self.linear.bias / tree.active.shape[1], out=tree.table)
         else:
             if self.by_row:
                 inputs = np.arange(len(items))
             else:
                 distinct, inputs = np.unique(inputs, return_inverse=True)
                 items = torch.from_numpy(distinct)
-            self.seen = self.game.shown_to(self.agent, items)
-            self.first, self.entries = self.agent.encoder(self.seen), len(items)
+            self.seen = self.game.inputs_of(items)
+            self.first = self.agent.encoder(self.seen)
+            self.entries = len(items)
             tree.table[: self.entries] = self.first.detach().numpy()
         message = np.empty((len(inputs), self.space.depth), np.int64)
         self.space.run(TreeSender.speak, tree, self.entries, inputs, uniform, message, scores)
         return message
 
     def backward(self, message: Indices, d_scores: Floats) -> None:
-        tree, linear = self.tree, self.linear
-        self.space.run(TreeSender.backward, tree, self.entries, message, d_scores)
-        if linear:
-            _tabulate_backward(tree.d_table, tree.active.shape[1], linear.d_weight, linear.d_bias)
+        self.space.run(TreeSender.backward, self.tree, self.entries, message, d_scores)
+        d_table = self.tree.d_table[: self.entries]
+        if self.linear:
+            self.linear.d_weight[:] += d_table.T
+            self.linear.d_bias[:] += d_table.sum(axis=0) / self.tree.active.shape[1]
         else:
-            (self.first * torch.from_numpy(tree.d_table[: self.entries])).sum().backward()
+            (self.first * torch.from_numpy(d_table)).sum().backward()
 
     def log_probs(self, rows: int) -> Tensor:
-        """Give [rows, c_len, n_symbols] along the last messages, if none of them ended early."""
+        """Return [rows, c_len, n_symbols] along the last messages, if none of them ended early."""
         return torch.from_numpy(self.tree.log_probs[self.tree.tree.path[1:, :rows].T])
 
 
@@ -132,24 +140,31 @@ class TreeSender(NamedTuple):
         The caller has filled so many `entries` of the table. Symbols are drawn with `uniform`
         [rows, c_len]. If that is empty they are greedy, and not scored.
         """
-        tree, products, symbols = self.tree, self.tree.products, len(self.embedding)
-        bottom, top, said = tree.layers[0], tree.layers[-1], self.said[: len(inputs)]
-        roots, zeros = tree.symbol[: tree.plant(inputs)], bottom.d_h.reshape(bottom.d_h.size)
+        tree = self.tree
+        products = self.tree.products
+        symbols = len(self.embedding)
+        bottom = tree.layers[0]
+        top = tree.layers[-1]
+        said = self.said[: len(inputs)]
+        roots = tree.plant(inputs)
+        distinct = tree.links[SYMBOL][:roots]
+        zeros = bottom.d_h.reshape(bottom.d_h.size)
         bottom.input.apply(SMALL, self.embedding, bottom.from_input[:symbols])
         bottom.input.apply(SMALL, self.first_input, bottom.from_input[symbols:])
-        _look_up(self.table, self.active, roots, zeros, bottom.output)
-        if entries < len(roots):
+        _look_up(self.table, self.active, distinct, zeros, bottom.output)
+        if entries < roots:
             products.multiply(self.table[:entries], bottom.transposed, self.folded[:entries], SET)
-            _look_up(self.folded, self.active, roots, zeros, bottom.from_hidden)
+            _look_up(self.folded, self.active, distinct, zeros, bottom.from_hidden)
         else:
-            first, from_first = bottom.output[: len(roots)], bottom.from_hidden[: len(roots)]
-            products.multiply(first, bottom.transposed, from_first, SET)
+            first = bottom.output[:roots]
+            products.multiply(first, bottom.transposed, bottom.from_hidden[:roots], SET)
 
         transpose(self.head.weight, self.head_transposed)
         said[:] = symbols
         for position in range(message.shape[1]):
             start, stop = tree.descend(position + 1, said)
-            node, logits = tree.path[position + 1][: len(inputs)], self.log_probs[start:stop]
+            node = tree.path[position + 1][: len(inputs)]
+            logits = self.log_probs[start:stop]
             products.multiply(top.operand[start:stop], self.head_transposed, logits, SET)
             add_to_rows(logits, self.head.bias)
             if len(uniform):
@@ -165,9 +180,15 @@ class TreeSender(NamedTuple):
 
     def backward(self, entries: int, message: Indices, d_scores: Floats) -> None:
         """Back-propagate the gradient of the last `speak`'s scores, as far as `d_table`."""
-        tree, products, symbols = self.tree, self.tree.products, len(self.embedding)
-        bottom, top, start, count = tree.layers[0], tree.layers[-1], tree.bounds[1], tree.bounds[-1]
-        d_nodes, d_logits = self.d_nodes[:count], self.probs[start:count]
+        tree = self.tree
+        products = self.tree.products
+        symbols = len(self.embedding)
+        bottom = tree.layers[0]
+        top = tree.layers[-1]
+        start = tree.bounds[1]
+        count = tree.bounds[-1]
+        d_nodes = self.d_nodes[:count]
+        d_logits = self.probs[start:count]
         clear(d_nodes)
         _score_backward(
             self.probs, self.log_probs, self.entropy, tree.path, message, d_scores, d_nodes
@@ -177,18 +198,20 @@ class TreeSender(NamedTuple):
         products.multiply(d_logits, self.head.weight, top.d_output[start:count], SET)
         tree.ascend()
 
-        d_symbols, d_first = bottom.d_from_input[:symbols], bottom.d_from_input[symbols:]
+        d_symbols = bottom.d_from_input[:symbols]
+        d_first = bottom.d_from_input[symbols:]
         bottom.input.learn(SMALL, self.embedding, d_symbols)
         bottom.input.learn(SMALL, self.first_input, d_first)
         SMALL.multiply(d_symbols, bottom.input.weight, self.d_embedding, ADD)
         SMALL.multiply(d_first, bottom.input.weight, self.d_first_input, ADD)
 
-        roots, d_table = tree.symbol[:start], self.d_table[:entries]
+        distinct = tree.links[SYMBOL][:start]
+        d_table = self.d_table[:entries]
         d_weight = bottom.hidden.d_weight
-        if entries < len(roots):
+        if entries < start:
             d_folded = self.folded[:entries]
             clear(d_folded)
-            _look_up_backward(bottom.from_hidden, self.active, roots, d_folded)
+            _look_up_backward(bottom.from_hidden, self.active, distinct, d_folded)
             products.multiply(d_folded.T, self.table[:entries], d_weight, ADD)
             products.multiply(d_folded, bottom.recurrent, d_table, SET)
         else:
@@ -196,23 +219,7 @@ class TreeSender(NamedTuple):
             products.multiply(d_from_first.T, bottom.output[:start], d_weight, ADD)
             products.multiply(d_from_first, bottom.recurrent, bottom.d_output[:start], ADD)
             clear(d_table)
-        _look_up_backward(bottom.d_output, self.active, roots, self.d_table)
-
-
-@kernel
-def _tabulate(weight: Floats, bias: Floats, terms: int, table: Floats) -> None:
-    """Turn a linear layer on `terms` one-hot vectors into a table, with a row to add for each."""
-    for i in range(len(table)):
-        for j in range(len(bias)):
-            table[i, j] = weight[j, i] + bias[j] * f32(1 / terms)
-
-
-@kernel
-def _tabulate_backward(d_table: Floats, terms: int, d_weight: Floats, d_bias: Floats) -> None:
-    for i in range(len(d_table)):
-        for j in range(len(d_bias)):
-            d_weight[j, i] += d_table[i, j]
-            d_bias[j] += d_table[i, j] * f32(1 / terms)
+        _look_up_backward(bottom.d_output, self.active, distinct, d_table)
 
 
 @kernel
@@ -224,7 +231,8 @@ def _look_up(table: Floats, active: Indices, inputs: Indices, zeros: Floats, out
             add(zeros, table[active[inputs[i], k]])
         row = out[i]
         for j in range(len(row)):
-            row[j], zeros[j] = store(zeros[j], out), 0
+            row[j] = store(zeros[j], out)
+            zeros[j] = 0
 
 
 @kernel
@@ -260,12 +268,15 @@ def _score(
             terms[j] = probs[node, j] * log_probs[node, j]
         entropy[node] = -total(terms)
     for row in range(len(message)):
-        log_prob, summed, reach = f32(0), f32(0), reached(path, row)
+        log_prob = f32(0)
+        summed = f32(0)
+        reach = reached(path, row)
         for position in range(reach):
             node = path[position + 1, row]
             log_prob += log_probs[node, message[row, position]]
             summed += entropy[node]
-        scores[0, row], scores[1, row] = log_prob, summed / f32(reach)
+        scores[0, row] = log_prob
+        scores[1, row] = summed / f32(reach)
 
 
 @kernel
@@ -285,8 +296,10 @@ def _score_backward(
             d_nodes[path[position + 1, row], 0] += d_scores[0, row]
             d_nodes[path[position + 1, row], 1] += d_scores[1, row] / f32(reach)
     for i in range(path[1, 0], len(d_nodes)):
-        p, log_p = probs[i], log_probs[i]
-        slope, offset = d_nodes[i, 1], d_nodes[i, 0] + d_nodes[i, 1] * entropy[i]
+        p = probs[i]
+        log_p = log_probs[i]
+        slope = d_nodes[i, 1]
+        offset = d_nodes[i, 0] + d_nodes[i, 1] * entropy[i]
         for j in range(len(p)):
             p[j] *= -(offset + slope * log_p[j])
     for row in range(len(message)):

@@ -29,7 +29,8 @@ def _peak(row: Floats) -> np.float32:
 @inlined
 def _sum_of_four(row: Floats, first: int) -> np.float32:
     """Add four elements in pairs, so that the additions need not wait for each other."""
-    j, one = np.uint64(first), np.uint64(1)  # Numba checks signed indices for being negative
+    j = np.uint64(first)
+    one = np.uint64(1)  # Numba checks signed indices for being negative
     return f32((row[j] + row[j + one]) + (row[j + one + one] + row[j + one + one + one]))
 
 
@@ -47,7 +48,8 @@ def total(row: Floats) -> np.float32:
 def softmax(logits: Floats, choices: int, probs: Floats) -> None:
     """Fill `probs`, and turn `logits` into log-probabilities, `choices` at a time."""
     count = logits.size // choices
-    logits, probs = logits.reshape(count, choices), probs.reshape(count, choices)
+    logits = logits.reshape(count, choices)
+    probs = probs.reshape(count, choices)
     for i in range(count):
         row = logits[i]
         peak = _peak(row)
@@ -55,9 +57,11 @@ def softmax(logits: Floats, choices: int, probs: Floats) -> None:
             row[j] -= peak
     _exponentiate(logits, probs)
     for i in range(count):
-        row, p = logits[i], probs[i]
+        row = logits[i]
+        p = probs[i]
         summed = total(p)
-        scale, shift = f32(1) / summed, np.log(summed)
+        scale = f32(1) / summed
+        shift = np.log(summed)
         for j in range(len(row)):
             p[j] *= scale
             row[j] -= shift
@@ -66,7 +70,8 @@ def softmax(logits: Floats, choices: int, probs: Floats) -> None:
 @kernel
 def _exponentiate(values: Floats, out: Floats) -> None:
     vectorise()
-    flat_values, flat_out = values.flat, out.flat  # one long loop suits a small vocabulary too
+    flat_values = values.flat
+    flat_out = out.flat  # one long loop suits a small vocabulary too
     for j in range(values.size):
         value = exp(flat_values[j])
         flat_out[j] = f32(0) if value < _NEGLIGIBLE else value
@@ -78,14 +83,18 @@ def sample(probs: Floats, node: Indices, uniform: Floats, position: int, said: I
     last = probs.shape[1] - 1
     for row in range(len(node)):
         if node[row] >= 0:
-            p, left, symbol = probs[node[row]], uniform[row, position], 0
+            p = probs[node[row]]
+            left = uniform[row, position]
+            symbol = 0
             while symbol + 4 <= last:
                 block = _sum_of_four(p, symbol)
                 if left < block:
                     break
-                left, symbol = left - block, symbol + 4
+                left = left - block
+                symbol = symbol + 4
             while symbol < last and left >= p[symbol]:
-                left, symbol = left - p[symbol], symbol + 1
+                left = left - p[symbol]
+                symbol = symbol + 1
             said[row] = symbol
 
 
@@ -94,7 +103,8 @@ def likeliest(logits: Floats, node: Indices, said: Indices) -> None:
     """Choose the most likely symbol for each row that has a node."""
     for row in range(len(node)):
         if node[row] >= 0:
-            choices, symbol = logits[node[row]], 0
+            choices = logits[node[row]]
+            symbol = 0
             peak = _peak(choices)
             while choices[symbol] < peak:
                 symbol += 1

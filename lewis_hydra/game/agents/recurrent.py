@@ -16,7 +16,9 @@ class Recurrence(nn.ModuleList):
     def __init__(
         self, network: Network, inputs: int, *, memory_bias: float, memory_spread: float, **_: int
     ) -> None:
-        kind, hidden, layers = _KINDS[network.cell], network.hidden, network.layers
+        kind = _KINDS[network.cell]
+        hidden = network.hidden
+        layers = network.layers
         super().__init__(kind(hidden if layer else inputs, hidden) for layer in range(layers))
         if kind is not nn.RNNCell:
             # The higher a unit's bias, the longer it remembers at the start of training.
@@ -25,7 +27,7 @@ class Recurrence(nn.ModuleList):
                 cell.get_parameter("bias_hh").data[hidden : 2 * hidden] += biases
 
     def start(self, hidden: Tensor | None = None) -> list[State]:
-        """Give each layer's first state. It is zeros, unless `hidden` sets the bottom layer's."""
+        """Return each layer's first state. It is zeros, unless `hidden` sets the bottom layer's."""
         first: State = hidden
         if hidden is not None and isinstance(self[0], nn.LSTMCell):
             first = (hidden, torch.zeros_like(hidden))

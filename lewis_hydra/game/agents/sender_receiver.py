@@ -48,7 +48,8 @@ class Sender(nn.Module):
         encoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.c_len, first_layer = c_len, nn.Linear(n_features, hidden)
+        self.c_len = c_len
+        first_layer = nn.Linear(n_features, hidden)
         if input_std:
             nn.init.normal_(first_layer.weight, std=input_std)
         self.encoder: Any = first_layer if encoder is None else nn.Sequential(encoder, first_layer)
@@ -100,7 +101,7 @@ class Receiver(nn.Module):
         self.head = head(hidden) if head else ShapedLinear(hidden, outputs)
 
     def read(self, message: Tensor) -> list[Tensor]:
-        """Give its state [batch, hidden] after each position. It stays once a message has ended."""
+        """Return its state [batch, hidden] after each position, which stays after the end."""
         states = self.cells.start()
         outputs: list[Tensor] = []
         for symbol in message.unbind(dim=1):
@@ -141,8 +142,8 @@ class FeedForwardReceiver(nn.ModuleList):
 class FrozenSender(nn.Module):
     """A learner's Sender, which looks its messages up in a given language.
 
-    It is called with items, which are the inputs' numbers. A Sender that `training.frozen` names is
-    not one of these: it is an ordinary Sender that does not learn.
+    A Sender that `training.frozen` names is not one of these: it is an ordinary Sender that does
+    not learn.
     """
 
     messages: Tensor
@@ -152,8 +153,8 @@ class FrozenSender(nn.Module):
         self.c_voc = c_voc
         self.register_buffer("messages", messages, persistent=False)  # [inputs, c_len]
 
-    def forward(self, items: Tensor, say: Say) -> None:
-        for symbols in self.messages[items].unbind(dim=1):
+    def forward(self, _inputs: Tensor, say: Any) -> None:
+        for symbols in self.messages[say.items].unbind(dim=1):
             say(1e4 * (one_hot(symbols, self.c_voc) - 1))  # certain, whoever samples from it
 
 

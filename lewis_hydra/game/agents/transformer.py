@@ -33,7 +33,8 @@ class Block(nn.Module):
     def forward(self, token: Tensor, past: list[Tensor]) -> Tensor:
         asked = self.ask(token).unflatten(1, (3, self.heads, -1)).transpose(0, 1)
         past.append(asked[1:])
-        query, (keys, values) = asked[0], torch.stack(past, dim=1)  # [positions, batch, heads, _]
+        query = asked[0]
+        keys, values = torch.stack(past, dim=1)  # [positions, batch, heads, _]
         attention = ((query * keys).sum(dim=3, keepdim=True) / query.shape[2] ** 0.5).softmax(dim=0)
         token = token + self.mix((attention * values).sum(dim=0).flatten(1))
         output: Tensor = token + self.think(token)

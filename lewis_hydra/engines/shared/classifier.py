@@ -1,6 +1,6 @@
 """A shortcut for the paper's own game: Receiver's head and the loss as kernels.
 
-It is all that this engine knows of any task. Autograd would add a fifth to a small step.
+It is all that this engine knows of any task. Autograd would add half to a small step.
 """
 
 from typing import NamedTuple, cast
@@ -19,13 +19,17 @@ from lewis_hydra.game.tasks.base import Trial
 from lewis_hydra.game.tasks.reconstruction import Reconstruction
 
 
-class ReconstructionReceiver(SharedReceiver):
+class ClassifyingReceiver(SharedReceiver):
     """A Receiver for reconstruction, whose head and loss need no autograd either."""
 
-    def __init__(self, agent: Receiver, game: Round, space: Workspace) -> None:
-        super().__init__(agent, game, space)
-        task, tree = cast(Reconstruction, game.task), self.tree
-        ruled_out, (i_att, i_val) = task.ruled_out.numpy().ravel(), task.output_shape
+    TASK = Reconstruction  # exactly, since a subclass may have another loss
+
+    def __init__(self, agent: Receiver, game: Round, space: Workspace, greedy: bool) -> None:
+        super().__init__(agent, game, space, greedy)
+        task = cast(Reconstruction, game.task)
+        tree = self.tree
+        ruled_out = task.ruled_out.numpy().ravel()
+        i_att, i_val = task.output_shape
         self.targets = task.objects.attributes + i_val * np.arange(i_att)
         self.classifier = _Classifier(
             space.products,
@@ -84,7 +88,8 @@ class _Classifier(NamedTuple):
 def _cross_entropy(log_probs: Floats, asked: Indices, targets: Indices, loss: Floats) -> None:
     """Fill `loss` with each row's mean over its attributes and the guesses `asked` of it."""
     for row in range(len(targets)):
-        guesses, total = reached(asked, row) + 1, f32(0)
+        guesses = reached(asked, row) + 1
+        total = f32(0)
         for guess in range(guesses):
             for k in range(targets.shape[1]):
                 total -= log_probs[asked[guess, row], targets[row, k]]
@@ -102,7 +107,8 @@ def _cross_entropy_backward(
         for guess in range(guesses):
             mass[asked[guess, row]] += d_loss[row] / f32(guesses * targets.shape[1])
     for i in range(len(probs)):
-        p, scale = probs[i], mass[i]
+        p = probs[i]
+        scale = mass[i]
         for j in range(len(p)):
             p[j] *= scale
     for row in range(len(targets)):
