@@ -11,10 +11,9 @@ import re
 import shutil
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 Rows = Sequence[Mapping[str, Any]]
-Stages = list[dict[str, object]]
 
 _ROUNDING_NOISE = 1e-12
 _P_VALUES = ("p", "p_holm", "p (Holm)")
@@ -35,12 +34,16 @@ _LATEX = {
 } | {char: "\\" + char for char in "&%$#_{}"}
 
 
-class Table(NamedTuple):
+class CaptionedTable(NamedTuple):
     """Rows to be shown under a caption. The name is that of the table's file, if it is saved."""
 
     name: str
     caption: str
     rows: list[dict[str, Any]]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.rows[0])
 
 
 def show(value: object) -> str:
@@ -52,8 +55,9 @@ def show(value: object) -> str:
     if isinstance(value, float):
         if abs(value) < _ROUNDING_NOISE:
             return "0.000"
-        tiny, large = abs(value) < 0.001, abs(value) >= 10
-        return f"{value:.1e}" if tiny else f"{value:.1f}" if large else f"{value:.3f}"
+        if abs(value) < 0.001:
+            return f"{value:.1e}"
+        return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
     return printable(as_typed(value))
 
 
@@ -71,21 +75,26 @@ def assignments(values: Mapping[str, object]) -> str:
     return printable(", ".join(f"{key}={as_typed(value)}" for key, value in values.items()))
 
 
-def short_names(values: Sequence[object]) -> dict[str, str]:
+def short_names(values: Sequence[Any]) -> dict[str, str]:
     """Map each value, as it is typed, to a shorter text that still tells it from the others.
 
     A file goes without its digest, and a list of stages is named by what the others lack.
     """
-    typed = list(map(as_typed, values))
-    staged = {text: v for text, v in zip(typed, values, strict=True) if text.startswith("[{")}
-    own = _own_entries(cast(dict[str, Stages], staged)) if len(staged) > 1 else {}
-    short = [own.get(text, text) for text in typed]
-    bare = [re.sub(r"@[0-9a-f]{16}\b", "", text) for text in short]
-    return dict(zip(typed, bare if len(set(bare)) == len(bare) else short, strict=True))
+    typed = {as_typed(value): value for value in values}
+    staged = {text: value for text, value in typed.items() if text.startswith("[{")}
+    names = {text: text for text in typed}
+    if len(staged) > 1:
+        names = _if_distinct(names | _own_entries(staged), names)
+    bare = {text: re.sub(r"@[0-9a-f]{16}\b", "", name) for text, name in names.items()}
+    return _if_distinct(bare, names)
 
 
-def _own_entries(staged: Mapping[str, Stages]) -> dict[str, str]:
-    """Name each list of stages by the entries that not all have, if those tell the lists apart."""
+def _if_distinct(names: dict[str, str], otherwise: dict[str, str]) -> dict[str, str]:
+    return names if len(set(names.values())) == len(names) else otherwise
+
+
+def _own_entries(staged: Mapping[str, Rows]) -> dict[str, str]:
+    """Name each list of stages by the entries that not all have."""
     entries = {
         text: [(n, key, as_typed(stage[key])) for n, stage in enumerate(stages) for key in stage]
         for text, stages in staged.items()
@@ -93,8 +102,7 @@ def _own_entries(staged: Mapping[str, Stages]) -> dict[str, str]:
     shared = set.intersection(*map(set, entries.values()))
     own = {text: [e[1:] for e in each if e not in shared] for text, each in entries.items()}
     lacking = "no " + ",".join(dict.fromkeys(key for each in own.values() for key, _ in each))
-    names = {text: ",".join(map(":".join, each)) or lacking for text, each in own.items()}
-    return names if len(set(names.values())) == len(names) else {}
+    return {text: ",".join(map(":".join, each)) or lacking for text, each in own.items()}
 
 
 def plural(count: int, noun: str) -> str:
@@ -112,7 +120,7 @@ def printable(text: str) -> str:
 
 
 def by_value(value: object) -> tuple[int, Any]:
-    """Give a sort key for values of any kind: first null, then numbers, lists and text."""
+    """Return a sort key for values of any kind: first null, then numbers, lists and text."""
     if isinstance(value, list | tuple):
         return 2, [by_value(item) for item in value]
     if isinstance(value, int | float):
@@ -242,7 +250,8 @@ def with_constants_once(
     """Lay out a table with the `keys` that vary first, and say the others once, below it."""
     shared = {k: rows[0].get(k) for k in keys if all(r.get(k) == rows[0].get(k) for r in rows)}
     varying = [key for key in keys if key not in shared]
-    columns, note = [*varying, *(c for c in columns if c not in keys)], assignments(shared)
+    columns = [*varying, *(c for c in columns if c not in keys)]
+    note = assignments(shared)
     if form == "latex":
         return as_latex(rows, columns, note)
     if form == "markdown":

@@ -11,8 +11,9 @@ from pathlib import Path
 import pandas
 
 from lewis_hydra.analysis import figures
+from lewis_hydra.analysis.plots import Plot, Series
 from lewis_hydra.analysis.report.findings import FINDINGS
-from lewis_hydra.analysis.report.parts import Analysis, legend_below
+from lewis_hydra.analysis.report.parts import Analysis
 from lewis_hydra.analysis.report.study import Study
 from lewis_hydra.analysis.result_tables import read_results
 
@@ -129,14 +130,15 @@ def pages() -> dict[Path, str]:
 
 def plane() -> figures.StyledFigure:
     """Draw each language of the headline setting by its posdis and bosdis."""
+    series = [
+        Series(name.strip("`"), rows.to_dict("records"))
+        for name, rows in headline_languages().items()
+    ]
     with figures.styled():
-        figure, (axes,) = figures.new_figure(f"Languages at {HEADLINE}", size=(3.4, 3.7))
-        axes.axline((0, 0), slope=1, color="lightgrey", linewidth=0.8)
-        for series, (name, rows) in enumerate(headline_languages().items()):
-            look = {"marker": figures.marker(series), "color": figures.COLOURS[series]}
-            axes.plot(rows.posdis, rows.bosdis, ls="none", ms=4, label=name.strip("`"), **look)
-        axes.set(xlabel="posdis", ylabel="bosdis", xlim=(0, 0.8), ylim=(0, 0.8))
-        legend_below(figure)
+        plot = Plot(series, f"Languages at {HEADLINE}", size=(3.4, 4))
+        figure = plot.scatter([("posdis", "bosdis")])
+        figure.axes[0].axline((0, 0), slope=1, color="lightgrey", linewidth=0.8)
+        figure.axes[0].set(xlim=(0, 0.8), ylim=(0, 0.8))
     return figure
 
 
@@ -146,4 +148,4 @@ if __name__ == "__main__":
     drawn = {"recipes/plane": plane()}
     for name, finding in FIGURES.items():
         drawn[f"replication/{name}"] = analyses("faithful", finding)[0].charts[0].figure
-    figures.replace_files(HERE, figures.render_all(drawn, ["png"]))
+    figures.write_files(HERE, figures.render_all(drawn, ["png"]))

@@ -134,6 +134,7 @@ DECLARED: tuple[Column, ...] = (
         "SPLIT_acc_noisy",
         """A split's accuracy through the channel's noise, where it has any. It is measured at
         the end of a run or a stage.""",
+        label="SPLIT accuracy through the noise",
     ),
     _fact("learner", "Whether only Receiver trained, on the language of a `parent` or of a file."),
     Column("parent.setting", "For a learner, the `setting` of its parent.", kind="key", type=str),
@@ -301,7 +302,10 @@ def declared(name: str) -> Column:
         return Column(name, kind="result", type=float, bounds=metric.range, better=better)
     for each in reversed(DECLARED):  # `metric_far_acc` is a user's metric, and not a split's
         if fits(name, each.name):
-            return each._replace(name=name, type=None)
+            label = each.label.replace("SPLIT", name.partition("_acc")[0])
+            return Column(
+                name, each.doc, each.kind, None, each.bounds, each.better, label, each.scale
+            )
     return Column(name)
 
 

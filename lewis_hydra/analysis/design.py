@@ -10,6 +10,7 @@ from operator import itemgetter
 
 from lewis_hydra.analysis.columns import (
     CLASS_GROUPS,
+    KEYS,
     PARENT_SETTING,
     SIZES,
     class_key_of,
@@ -20,11 +21,12 @@ from lewis_hydra.analysis.grouping import by_setting, count_distinct, follows, p
 from lewis_hydra.analysis.records import BUILT_IN, Runs, all_columns
 from lewis_hydra.config.corrections import corrections_for
 from lewis_hydra.config.parts import USER_CLASS_KEYS
+from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.tables import by_value
 
 # Keys that may be null to follow the setting, and the columns of the values that they then take.
 RESOLVED = {"training.batch_size": "batch_size", "estimator.entropy_weight": "entropy_weight"}
-PINNED = ("game.data", "language", "agent.sender_from", "agent.receiver_from")  # NAME@DIGEST
+PINNED = [key for key in KEYS.values() if DECLARED[key].names in ("file", "run")]  # NAME@DIGEST
 _ALIASED = (*RESOLVED, *PINNED, "training.stages", "recipe")  # may differ within one setting
 # Other keys change along with these, so these are the first choice to name a setting by.
 _LEADING = (

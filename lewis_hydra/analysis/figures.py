@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -29,17 +28,10 @@ from lewis_hydra.store.files import write
 from lewis_hydra.tables import printable
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-_COLUMN_INCHES, _PAGE_INCHES = 3.3, 6.8
-_LINE_INCHES, _CHARACTERS_PER_INCH = 0.15, 17
-RASTER_FROM = 500  # marks. A PDF with more as vectors is slow to write and to show
-_LABELS = {
-    "test_acc": "test accuracy",
-    "test_acc_noisy": "test accuracy through the noise",
-    "train_acc": "training accuracy",
-    "val_acc": "validation accuracy",
-    "steps_to_converge": "steps to converge",
-    "converged": "share of runs converged",
-}
+_COLUMN_INCHES = 3.3
+_PAGE_INCHES = 6.8
+_LINE_INCHES = 0.15
+_CHARACTERS_PER_INCH = 17
 _STYLE: dict[Any, Any] = {
     # Like the Times of ACL's papers, and far quicker to embed than Matplotlib's usual font.
     "font.family": ["STIXGeneral", "DejaVu Sans"],
@@ -61,7 +53,6 @@ _STYLE: dict[Any, Any] = {
     "legend.columnspacing": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": cycler(color=COLOURS),
     "lines.markersize": 4,
     "lines.linewidth": 1.2,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -107,26 +98,29 @@ class StyledFigure(Figure):
             self.savefig(file, format=suffix, **_SAVED_WITH[suffix])
         return {suffix: file.getvalue() for suffix, file in files.items()}
 
-    def set_title(self, title: str) -> None:
-        if lines := textwrap.wrap(printable(title), self._characters, max_lines=5):
-            self.suptitle("\n".join(lines))
-            self.set_figheight(self.get_figheight() + _LINE_INCHES * len(lines))
-
-    def set_legend(self, entries: Mapping[str, Line2D], title: str | None = None) -> None:
+    def set_legend(self, entries: Mapping[str, Line2D], title: str) -> None:
         """Put a legend below the panels, in as many columns as fit."""
-        if entries:
-            fitting = max(1, self._characters // (max(map(len, entries)) + 6))
-            in_one_row = sum(len(label) + 6 for label in entries) <= self._characters
-            rows = 1 if in_one_row else ceil(len(entries) / fitting)
-            labels, columns = list(map(printable, entries)), ceil(len(entries) / rows)
-            title = title and printable(title)
-            self.legend(
-                entries.values(), labels, loc="outside lower center", ncols=columns, title=title
-            )
-            self.set_figheight(self.get_figheight() + _LINE_INCHES * (rows + bool(title) + 0.7))
+        if not entries:
+            return
+        fitting = max(1, self.characters // (max(map(len, entries)) + 6))
+        in_one_row = sum(len(label) + 6 for label in entries) <= self.characters
+        rows = 1 if in_one_row else ceil(len(entries) / fitting)
+        self.legend(
+            entries.values(),
+            list(map(printable, entries)),
+            loc="outside lower center",
+            ncols=ceil(len(entries) / rows),
+            title=title or None,
+        )
+        self.add_lines(rows + bool(title) + 0.7)
+
+    def add_lines(self, count: float) -> None:
+        """Make the figure taller by so many lines of text."""
+        self.set_figheight(self.get_figheight() + _LINE_INCHES * count)
 
     @property
-    def _characters(self) -> int:
+    def characters(self) -> int:
+        """How many characters fit across the figure."""
         return int(_CHARACTERS_PER_INCH * self.get_figwidth())
 
 
@@ -151,20 +145,19 @@ def _render(name: str, suffixes: Sequence[str]) -> dict[str, bytes]:
     return _forked[name].rendered(suffixes)
 
 
-def replace_files(folder: Path, files: Mapping[str, bytes], earlier: Iterable[Path] = ()) -> None:
-    """Write these files, and delete those of an earlier analysis, which would pass for its own."""
+def write_files(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+    """Write these files, and return their paths. No other file of the folder is touched."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write(folder / name, content, durable=False)
-    for path in set(earlier) - {folder / name for name in files}:
-        path.unlink(missing_ok=True)
+    return [folder / name for name in files]
 
 
 def new_figure(
     title: str,
     panels: int = 1,
     height: float | None = None,
-    across: int | None = None,
+    across: int = 0,
     size: tuple[float, float] | None = None,
 ) -> tuple[StyledFigure, list[Axes]]:
     """Create an empty figure, and return it with its panels.
@@ -178,7 +171,9 @@ def new_figure(
         (_COLUMN_INCHES, height or 2.4) if panels == 1 else (_PAGE_INCHES, rows * (height or 2.1))
     )
     figure = StyledFigure(figsize=size or usual, layout="constrained")
-    figure.set_title(title)
+    if lines := textwrap.wrap(printable(title), figure.characters, max_lines=5):
+        figure.suptitle("\n".join(lines))
+        figure.add_lines(len(lines))
     grid = figure.add_gridspec(rows, across or ceil(panels / rows))
     for index in range(panels):
         axes = figure.add_subplot(grid[index])
@@ -203,25 +198,14 @@ def label_x_ticks(axes: Axes, ticks: Mapping[float, str]) -> None:
     """Label the x axis. Labels that would touch are turned, and the figure grows for them."""
     figure: Any = axes.figure
     fitting = letters_across(axes)
-    longest, turned = max(map(len, ticks.values())), dict[str, Any]()
+    longest = max(map(len, ticks.values()))
+    turned: dict[str, Any] = {}
     if (longest + 1) * len(ticks) > fitting:
         slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         turned = {"rotation": 90} if 3 * len(ticks) > fitting else slanted
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            figure.set_figheight(figure.get_figheight() + 0.035 * longest)
+            figure.add_lines(longest / 4)
     axes.set_xticks(list(ticks), list(ticks.values()), **turned)
-
-
-def name_axes(axes: Axes, x: str, y: str, *, fixed: bool = True) -> None:
-    """Name both axes. If `fixed`, an accuracy is shown from 0 to 1."""
-    axes.set_xlabel(printable(_LABELS.get(x, x)))
-    axes.set_ylabel(printable(_LABELS.get(y, y)))
-    if fixed and y in _LABELS:
-        axes.set_ylim(-0.04, 1.04)
-
-
-def marker(series: int) -> str:
-    return "osD^vP*X"[series % 8]
 
 
 def logarithmic_x(axes: Axes) -> None:

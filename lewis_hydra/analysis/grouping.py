@@ -59,3 +59,8 @@ def pairs(rows: Iterable[Json], x: str, y: str) -> tuple[list[float], list[float
     """Return the values of two columns, in the rows that have both."""
     both = having(having(rows, x), y)
     return numbers(both, x), numbers(both, y)
+
+
+def has_converged(row: Json) -> bool:
+    """Return whether a run, or every run of a sample, converged. One that does not say did."""
+    return row.get("converged") in (1, None)

@@ -10,7 +10,7 @@ from lewis_hydra.metrics.information import position_information
 from lewis_hydra.metrics.language import PAD, Codes, Language, row_numbers
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.objects import ObjectNames
-from lewis_hydra.tables import Table, by_value
+from lewis_hydra.tables import CaptionedTable, by_value
 
 _COLLISIONS_SHOWN = 10
 _ENTRIES_SHOWN = 24
@@ -32,7 +32,7 @@ class Inspection:
     ablations: Json | None = None  # Receiver's accuracies with positions shuffled
     inputs: list[Json] | None = None  # all of a run's inputs, from `language_rows`
 
-    def tables(self, samples: int) -> list[Table]:
+    def tables(self, samples: int) -> list[CaptionedTable]:
         tables = [self._sample(samples), *self._held_out(samples), *self._grid()]
         if self.attributes:
             tables += [self._dictionary(), *self.positions()]
@@ -55,7 +55,7 @@ class Inspection:
     def entries(self) -> list[Entry]:
         return dictionary(self.language, _ENTRIES_SHOWN)
 
-    def positions(self) -> list[Table]:
+    def positions(self) -> list[CaptionedTable]:
         """Tabulate what each position tells of each attribute, and how Receiver depends on it."""
         if not self.attributes:
             return []
@@ -64,14 +64,14 @@ class Inspection:
         for row, entropy in zip(mutual, information.entropy.tolist(), strict=True):
             row["entropy"] = entropy
         caption = "Mutual information of each position with each attribute (bits)"
-        tables = [Table("information", caption, mutual)]
+        tables = [CaptionedTable("information", caption, mutual)]
         if self.ablations:
             for name, caption in _ABLATIONS.items():
                 rows = self._by_position(self.ablations[name])
-                tables.append(Table(name.replace("_", "-"), caption, rows))
+                tables.append(CaptionedTable(name.replace("_", "-"), caption, rows))
         return tables
 
-    def _sample(self, samples: int) -> Table:
+    def _sample(self, samples: int) -> CaptionedTable:
         """List the messages of some inputs, the most frequent first."""
         language, weights = self.language, self.language.weights
         rows = np.arange(len(language))
@@ -87,9 +87,11 @@ class Inspection:
             for row in rows.tolist()
         ]
         kind = "rows" if self.symbols else "training inputs"
-        return Table("messages", f"Messages for {len(said)} of {len(language)} {kind}", said)
+        return CaptionedTable(
+            "messages", f"Messages for {len(said)} of {len(language)} {kind}", said
+        )
 
-    def _held_out(self, samples: int) -> list[Table]:
+    def _held_out(self, samples: int) -> list[CaptionedTable]:
         """List inputs that training has not seen, with Receiver's mistakes first."""
         rows = [row for row in self.inputs or () if row["split"] != "train"]
         if not rows:
@@ -107,9 +109,9 @@ class Inspection:
             )
         else:
             caption += f". Receiver gets {sum(not row['correct'] for row in rows):,} wrong"
-        return [Table("held-out", caption, listed)]
+        return [CaptionedTable("held-out", caption, listed)]
 
-    def _grid(self) -> list[Table]:
+    def _grid(self) -> list[CaptionedTable]:
         """Lay out the messages of two attributes, with one down and the other across."""
         if len(self.attributes) != 2:
             return []
@@ -132,9 +134,9 @@ class Inspection:
             caption += f", the top left corner of all {len(down)} x {len(across)}"
         if self.inputs:
             caption += ". Brackets mark held-out inputs, and * a wrong guess"
-        return [Table("grid", caption, rows)]
+        return [CaptionedTable("grid", caption, rows)]
 
-    def _dictionary(self) -> Table:
+    def _dictionary(self) -> CaptionedTable:
         rows = [
             {
                 "attribute": self.attributes[entry.attribute],
@@ -148,11 +150,11 @@ class Inspection:
         caption = "Dictionary: each value's symbol, by NPMI (1 if they always go together)"
         if len(rows) == _ENTRIES_SHOWN:
             caption += f"; the {_ENTRIES_SHOWN} strongest"
-        return Table(
+        return CaptionedTable(
             "dictionary", caption if rows else "Dictionary: no symbol goes with a value", rows
         )
 
-    def _collisions(self) -> Table:
+    def _collisions(self) -> CaptionedTable:
         """List the messages that several inputs share.
 
         Rows that repeat an input and its message count once. In a corpus, every row counts.
@@ -173,7 +175,7 @@ class Inspection:
                 {"message": said, "inputs": int(counts[message]), "such as": "; ".join(inputs)}
             )
         caption = f"Collisions: {len(shared)} messages are shared, by {counts[shared].sum()} inputs"
-        return Table("collisions", caption if listed else "Collisions: none", listed)
+        return CaptionedTable("collisions", caption if listed else "Collisions: none", listed)
 
     def _input(self, row: int) -> Json:
         named = {"name": self.names.objects[row]} if self.names and self.names.objects else {}

@@ -10,8 +10,8 @@ from typing import Any
 from lewis_hydra.analysis.columns import CLASS_GROUPS, COLUMNS, KEYS, column_name, is_key
 from lewis_hydra.config import Config, flatten, keys_without_effect, setting_id
 from lewis_hydra.config.corrections import corrections_for
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.parts import USER_CLASS_KEYS, user_classes
-from lewis_hydra.config.schema import GameConfig
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.sweeps import Sweep
 
@@ -64,7 +64,7 @@ class Setting:
 def _test_trials(game: GameConfig) -> Json:
     """Return the columns that say how hard the test trials of a game with candidates are."""
     candidates = game.candidates_in("test")
-    if game.kind != "discrimination" or not candidates:
+    if not (game.task_kind.has_candidates and candidates):
         return dict.fromkeys(["n_candidates", "chance", "test_distractors"])
     mixed = game.n_test < candidates or game.shared_attributes is not None
     source = "test+train" if mixed else "test"

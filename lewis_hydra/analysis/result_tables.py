@@ -191,4 +191,6 @@ def _setting_of(columns: tuple[tuple[str, Any], ...], batch_size: int | None) ->
         elif name.startswith(_SECTIONS):
             raise UserError(f"the column {name} is no key that this lewis-hydra knows")
     values["training.batch_size"] = batch_size or values["training.batch_size"]
+    if values["training.max_steps"] is None and values["training.max_epochs"] is None:
+        del values["training.max_epochs"]  # the file does not say, but every run has a budget
     return Setting(with_values(Config(), values))

@@ -9,7 +9,6 @@ from operator import itemgetter
 from lewis_hydra.analysis.columns import KEYS as KEYS
 from lewis_hydra.analysis.columns import PARENT_SETTING, SIZES
 from lewis_hydra.analysis.columns import find_column as find_column
-from lewis_hydra.analysis.columns import is_key as is_key
 from lewis_hydra.analysis.records import RunRecord, Runs, Setting
 from lewis_hydra.analysis.records import all_columns as all_columns
 from lewis_hydra.config import Config, setting_id

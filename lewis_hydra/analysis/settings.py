@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lewis_hydra.analysis.columns import SIZES, declared, is_key
 from lewis_hydra.analysis.design import Design
-from lewis_hydra.analysis.grouping import group_by, having
+from lewis_hydra.analysis.grouping import follows, group_by, having
 from lewis_hydra.analysis.grouping import numbers as numbers
 from lewis_hydra.analysis.records import (
     BUILT_IN,
@@ -23,7 +23,8 @@ from lewis_hydra.analysis.records import (
 from lewis_hydra.metrics.registry import EXTRA, HEADLINE
 from lewis_hydra.store.files import Json
 
-OF_ALL = "_all"  # ends the name of a mean over all finished runs, converged or not
+OF_CONVERGED = "_converged"  # ends the name of a mean over the converged runs only
+OF_ALL = "_all"  # says outright that a mean is over all finished runs
 _GAME = ("game.name", "game.task", "game.data", "game.values")  # these say which game is played
 
 
@@ -35,24 +36,6 @@ def varying_keys(runs: Runs) -> list[str]:
     return Design(runs).varying("recipe", "learner", *SIZES)
 
 
-class MeanAndSd(NamedTuple):
-    """A mean over seeds, with its standard deviation."""
-
-    mean: float
-    sd: float | None
-    whole: bool  # whether it counts something, such as steps
-
-    def for_programs(self) -> float:
-        """Return the mean as a number, for CSV and JSON."""
-        return round(self.mean) if self.whole else self.mean
-
-    def for_people(self) -> float | str:
-        if self.sd is None:
-            return self.for_programs()
-        digits = 0 if self.whole else 3
-        return f"{self.mean:z.{digits}f} ± {self.sd:.{digits}f}"
-
-
 def setting_keys(runs: Runs) -> list[str]:
     """List the keys that describe these settings. Learners' parents are not told apart."""
     game = [key for key in _GAME if any(run[key] != DEFAULT_ROW[key] for run in runs)]
@@ -61,12 +44,13 @@ def setting_keys(runs: Runs) -> list[str]:
 
 
 def keys_to_show(runs: Runs) -> list[str]:
-    """List `setting_keys` for people, without i_att and i_val if the objects are a user's."""
+    """List `setting_keys` for people. Of a user's objects, i_att and i_val usually say nothing."""
     keys = setting_keys(runs)
     if not all(run["game.data"] or run["game.task"] != BUILT_IN for run in runs):
         return keys
-    features = ["n_features"] if having(runs, "n_features") else []
-    return [*(key for key in keys if key not in ("i_att", "i_val")), "n_inputs", *features]
+    others = [key for key in keys if key not in ("i_att", "i_val")]
+    needed = [key for key in keys if key in others or not follows(key, others, runs)]
+    return [*needed, "n_inputs", *(["n_features"] if having(runs, "n_features") else [])]
 
 
 def further_measures(runs: Runs) -> list[str]:
@@ -87,29 +71,63 @@ def usual_measures(runs: Runs) -> list[str]:
     return [name for name in dict.fromkeys(usual) if having(runs, name)]
 
 
+class MeanAndSd(NamedTuple):
+    """A mean over seeds, with its standard deviation."""
+
+    mean: float  # whole, if it counts something
+    sd: float | None
+
+    def for_people(self) -> float | str:
+        if self.sd is None:
+            return self.mean
+        digits = 0 if isinstance(self.mean, int) else 3
+        return f"{self.mean:z.{digits}f} ± {self.sd:.{digits}f}"
+
+
+def _mean_and_sd(runs: Runs, name: str) -> MeanAndSd | None:
+    values = numbers(runs, name)
+    if not values:
+        return None
+    mean = round(fmean(values)) if declared(name).type is int else fmean(values)
+    return MeanAndSd(mean, stdev(values) if len(values) > 1 else None)
+
+
 def means_by_setting(runs: Runs, keys: Sequence[str]) -> list[Json]:
-    """Make a row for each setting, with means over its converged runs and over all finished."""
+    """Make a row for each setting, with means over its finished runs and over the converged."""
     learners = "learner" in keys
-    columns = ["test_acc", *HEADLINE, *further_measures(runs), *["learning_speed"] * learners]
+    scores = ["test_acc", *HEADLINE, *further_measures(runs), *["learning_speed"] * learners]
     summary = []
     for setting, own in group_by(Design(runs).runs, keys):
-        line = setting | {"runs": len(own), "converged": len(converged(own))}
-        line |= {c: _mean_and_sd(converged(own), c) for c in ["steps_to_converge", *columns]}
-        line["finished"] = len(finished(own))
+        line = dict(setting)
+        done = finished(own)
+        successes = converged(own)
         if learners:
             line["parents"] = len({run["parent"] for run in own} - {None})
-        for name in ["steps", "train_acc", *columns]:
-            line[name + OF_ALL] = _mean_and_sd(finished(own), name)
-        summary.append(line)
+        line |= {"runs": len(own), "finished": len(done), "converged": len(successes)}
+        line["steps_to_converge"] = _mean_and_sd(successes, "steps_to_converge")
+        means = {name: _mean_and_sd(done, name) for name in ["steps", "train_acc", *scores]}
+        line |= means | {name + OF_CONVERGED: _mean_and_sd(successes, name) for name in scores}
+        summary.append(line | {name + OF_ALL: mean for name, mean in means.items()})
     return summary
 
 
+def main_columns(summary: list[Json]) -> list[str]:
+    """Choose the columns of `means_by_setting` that people are shown."""
+    hidden = [] if any(line["finished"] < line["runs"] for line in summary) else ["finished"]
+    if any(line["converged"] < line["finished"] for line in summary):
+        hidden += ["steps_to_converge"]
+    else:
+        hidden += ["steps", "train_acc"]
+    hidden += [name + suffix for name in summary[0] for suffix in (OF_CONVERGED, OF_ALL)]
+    return [c for c in summary[0] if c not in hidden and any(r[c] is not None for r in summary)]
+
+
 def summarise(runs: Runs, keys: Sequence[str]) -> list[Json]:
-    """Make a row for each setting, with means over all its finished runs, converged or not."""
+    """Make a row for each setting, with the usual means over its finished runs."""
     columns = ["steps", "train_acc", *usual_measures(runs)]
     return [
         {key: line[key] for key in [*keys, "runs", "converged"]}
-        | {c: line[c + OF_ALL] and line[c + OF_ALL].for_programs() for c in columns}
+        | {name: line[name] and line[name].mean for name in columns}
         for line in means_by_setting(runs, keys)
     ]
 
@@ -120,11 +138,3 @@ def count_states(runs: Runs, keys: Sequence[str]) -> list[Json]:
         {**setting, **Counter(run["status"] for run in own), "converged": len(converged(own))}
         for setting, own in group_by(Design(runs).runs, keys)
     ]
-
-
-def _mean_and_sd(runs: Runs, name: str) -> MeanAndSd | None:
-    values = numbers(runs, name)
-    if not values:
-        return None
-    sd = stdev(values) if len(values) > 1 else None
-    return MeanAndSd(fmean(values), sd, whole=declared(name).type is int)

@@ -36,6 +36,11 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None = None
     p: float | None = None
 
+    def cells(self, name: str) -> dict[str, Any]:
+        """Return the cells `n`, `low` and `high` of a table, and the value under this name."""
+        low, high = self.interval or (None, None)
+        return {"n": self.n, name: self.value, "low": low, "high": high}
+
 
 @cache
 def t_critical(df: float) -> float:
@@ -55,6 +60,16 @@ def mean(values: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
     centre, margin = fmean(values), t_critical(n - 1) * sd(values) / sqrt(n)
     least, most = _held_by(values, bounds)
     return Estimate(n, centre, (max(least, centre - margin), min(most, centre + margin)))
+
+
+def are_outcomes(values: Values) -> bool:
+    """Return whether every value is a yes or a no."""
+    return all(isinstance(value, bool) for value in values)
+
+
+def average(values: Values, bounds: Bounds) -> Estimate:
+    """Return the share of yeses among outcomes, or the mean of other values."""
+    return share(values) if are_outcomes(values) else mean(values, bounds)
 
 
 def _held_by(values: Values, bounds: Bounds) -> Bounds:

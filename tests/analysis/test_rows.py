@@ -116,16 +116,17 @@ def table(*words):
     return json.loads(command("results", *words, "--format", "json").out)
 
 
-def test_a_summary_keeps_its_released_fields_and_shows_no_dash(sizes):
+def test_a_summary_has_the_means_of_a_launchs_table_and_names_those_over_converged_runs(sizes):
     lines = table(sizes, "--summary")
-    assert [(line["agent.hidden"], line["test_acc"]) for line in lines] == [
+    assert [(line["agent.hidden"], line["test_acc_converged"]) for line in lines] == [
         (9, None),
         (20, pytest.approx(0.175)),
         (100, 1),
     ]
-    assert [line["test_acc_all"] for line in lines] == pytest.approx([0.065, 0.175, 0.975])
+    for name in ("test_acc", "test_acc_all"):
+        assert [line[name] for line in lines] == pytest.approx([0.065, 0.175, 0.975])
     shown = command("results", sizes, "--summary").out
-    assert "-" not in shown.split() and "0.975 ± 0.035" in shown and "ami_all" in shown
+    assert "-" not in shown.split() and "0.975 ± 0.035" in shown and "ami" in shown.split()
     rows = result_rows(Store.at(sizes))
     closing = summarise(rows, setting_keys(rows))
     assert [line["test_acc"] for line in closing] == pytest.approx([0.065, 0.175, 0.975])
@@ -196,3 +197,13 @@ def test_a_keyword_of_a_users_agent_is_not_taken_for_one_of_our_keys(tmp_path):
     )
     (row,) = read_results([file])
     assert (row["agent.sender.hidden"], row["agent.sender_hidden"]) == (16, None)
+
+
+def test_a_summary_keeps_apart_a_tasks_settings_with_as_many_inputs(outputs):
+    found = {"inputs": 81, "values": [], "features": 4, "splits": None}
+    for (i_att, i_val), accuracy in {(2, 9): 0.125, (4, 3): 0.875}.items():
+        keys = {"game.task": OWN, "game.found": found, "game.i_att": i_att, "game.i_val": i_val}
+        plant(outputs, keys, test_acc=accuracy)
+    header, *lines = command("results", outputs, "--summary").out.splitlines()
+    assert header.split()[:2] == ["i_att", "i_val"]
+    assert "0.125" in lines[0] and "0.875" in lines[1]

@@ -8,7 +8,7 @@ import pytest
 from omegaconf import OmegaConf
 
 import lewis_hydra
-from lewis_hydra.analysis.rows import is_key
+from lewis_hydra.analysis.columns import is_key
 from lewis_hydra.analysis.settings import OF_ALL
 from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.config import Config

@@ -46,8 +46,26 @@ from lewis_hydra.tables import as_typed, assignments, by_value, plural, short_na
 CONTROL = "control"
 MAX_CONDITIONS = 500
 CENSORED = "steps_to_converge"  # the column that a run which did not converge has no value in
-CONVERGED = "_converged"  # of a sample: whether all its runs did
-_OUR_COLUMNS = ("metric", "n", "mean", "low", "high", "step", "stage", "key", "test", "a", "b", "p")
+_OUR_COLUMNS = (
+    "metric",
+    "n",
+    "mean",
+    "low",
+    "high",
+    "step",
+    "stage",
+    "key",
+    "test",
+    "a",
+    "b",
+    "p",
+    "estimate",
+    "effect_size",
+    "p_holm",
+    "F",
+    "df1",
+    "df2",
+)
 _ABLATION_UP_TO = 12  # settings. More make a grid
 _REPLICATES = ("parent", "seed", "game.split_seed")  # the first that varies tells samples apart
 
@@ -63,6 +81,9 @@ class Condition(NamedTuple):
     @property
     def converged(self) -> int:
         return len(converged(self.finished))
+
+    def estimate(self, column: str) -> Estimate:
+        return statistics.average(numbers(self.samples, column), declared(column).bounds)
 
     def mean(self, column: str) -> float | None:
         return statistics.mean(numbers(self.runs, column)).value
@@ -97,7 +118,7 @@ class Comparison:
 
     def levels(self, key: str) -> list[Any]:
         """List the values that a key takes, in the order in which they are shown."""
-        return sorted({condition.values[key] for condition in self.conditions}, key=self._place)
+        return sorted({condition.values.get(key) for condition in self.conditions}, key=self._place)
 
     def name_of(self, value: object) -> str:
         """Name a key's value for people: as it is typed, or by what tells it from the others."""
@@ -128,8 +149,8 @@ class Comparison:
         """Make a row for each sample among these runs, with its mean of each metric."""
         samples = []
         for own in by_sample(runs):
-            sample: Json = {CONVERGED: not any(run["converged"] is False for run in own)}
-            for column in self.measured.values():
+            sample = {}
+            for column in ("converged", *self.measured.values()):
                 if values := numbers(own, column):
                     sample[column] = fmean(values) if len(values) > 1 else values[0]
             samples.append(sample)
@@ -140,13 +161,6 @@ class Comparison:
         return [run for condition in self.conditions for run in condition.runs]
 
     @cached_property
-    def shares(self) -> set[str]:
-        """The columns whose every sample is a yes or a no."""
-        samples = [sample for condition in self.conditions for sample in condition.samples]
-        columns = self.measured.values()
-        return {c for c in columns if all(isinstance(x, bool) for x in numbers(samples, c))}
-
-    @cached_property
     def censored(self) -> Runs:
         """The runs that have no `steps_to_converge`, if that is compared."""
         compared = CENSORED in self.measured.values()
@@ -154,27 +168,25 @@ class Comparison:
             run for run in having(self.runs, CENSORED) if compared and run["converged"] is False
         ]
 
-    def estimate(self, condition: Condition, column: str) -> Estimate:
-        values = numbers(condition.samples, column)
-        if column in self.shares:
-            return statistics.share(values)
-        return statistics.mean(values, declared(column).bounds)
-
     @cached_property
     def groups(self) -> list[Json]:
         """The table `groups`, which has a row for each metric and condition."""
         rows = []
         for metric, column in self.measured.items():
             for condition in self.conditions:
-                n, mean, interval, _ = self.estimate(condition, column)
-                low, high = interval or (None, None)
-                sd = statistics.sd(numbers(condition.samples, column)) if n > 1 else None
+                values = numbers(condition.samples, column)
                 rows.append(
-                    {"metric": metric, **condition.values, "n": n}
-                    | {"finished": len(condition.finished), "converged": condition.converged}
-                    | {"mean": mean, "low": low, "high": high, "sd": sd}
-                    | {"pooled": " ".join(self.differences.pooled) or None}
-                    | {c: condition.mean(c) for c in ("steps", "n_candidates", "chance")}
+                    {
+                        "metric": metric,
+                        **condition.values,
+                        "n": len(values),
+                        "finished": len(condition.finished),
+                        "converged": condition.converged,
+                        **condition.estimate(column).cells("mean"),
+                        "sd": statistics.sd(values) if len(values) > 1 else None,
+                        "pooled": " ".join(self.differences.pooled) or None,
+                        **{c: condition.mean(c) for c in ("steps", "n_candidates", "chance")},
+                    }
                     | condition.values
                 )
         return rows

@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING
 
 from lewis_hydra.analysis.columns import column_name
 from lewis_hydra.analysis.comparison.conditions import Comparison
+from lewis_hydra.analysis.comparison.curves import curves_of
 from lewis_hydra.analysis.comparison.significance import columns_of_tests, tests_of
-from lewis_hydra.analysis.comparison.tables import as_document, as_format, for_a_paper, tables_of
+from lewis_hydra.analysis.comparison.tables import as_format, for_a_paper, tables_of
 from lewis_hydra.analysis.rows import one_of
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import Store
-from lewis_hydra.store.files import Json, read_json
+from lewis_hydra.store.files import Json
 from lewis_hydra.tables import as_csv, as_typed
 
 if TYPE_CHECKING:  # these are slow to import, and printing needs neither
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-_SUFFIXES = ("pdf", "png", "svg")
+    from lewis_hydra.analysis.figures import StyledFigure
 
 
 class ComparisonResult:
@@ -41,8 +42,11 @@ class ComparisonResult:
             raise UserError(comparison.obstacle)
         if pairs and comparison.against:
             raise UserError("--pairs is for conditions, and --by names a metric")
-        self._comparison, self._store, self._pairs = comparison, store, pairs
-        self._labels, self._size = _labels(comparison, labels), _inches(size)
+        self._comparison = comparison
+        self._store = store
+        self._pairs = pairs
+        self._labels = _labels(comparison, labels)
+        self._size = _inches(size)
         self._tests = tests_of(comparison)
         self.warnings = comparison.warnings
 
@@ -53,7 +57,7 @@ class ComparisonResult:
         return self.as_format("table")
 
     def _repr_html_(self) -> str:
-        return self.as_format("html")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{self.as_format("html")}</div>'
 
     @cached_property
     def groups(self) -> "DataFrame":
@@ -69,33 +73,30 @@ class ComparisonResult:
 
     @cached_property
     def figures(self) -> "Mapping[str, Figure]":
+        return self._draw()
+
+    def _draw(self) -> "dict[str, StyledFigure]":
         from lewis_hydra.analysis.comparison.figures import Figures
 
         return Figures(self._comparison, self._labels, self._size).all(self._curves)
 
     def save(self, folder: str | Path) -> list[Path]:
-        """Write the tables and figures, in place of those of an earlier comparison."""
-        from lewis_hydra.analysis.comparison.figures import Figures
-        from lewis_hydra.analysis.figures import render_all, replace_files
+        """Write the tables and figures into a folder, and return their paths."""
+        from lewis_hydra.analysis.figures import render_all, write_files
 
-        comparison, folder = self._comparison, Path(folder).expanduser()
+        comparison = self._comparison
         tables = tables_of(comparison, self._tests)
-        texts = {
-            f"{name}.csv": as_csv(*self._table(name)) for name in ("groups", "tests", "curves")
-        }
-        texts["compare.json"] = as_document(comparison, self._tests)
+        texts = {f"{n}.csv": as_csv(*self._table(n)) for n in ("groups", "tests", "curves")}
+        texts["compare.json"] = self.as_format("json")
         texts["groups.tex"] = for_a_paper([t for t in tables if t.name == "groups"], comparison)
         texts["tests.tex"] = for_a_paper([t for t in tables if t.name != "groups"], comparison)
-        drawn = Figures(comparison, self._labels, self._size).all(self._curves)
-        files = render_all({_stem(name): figure for name, figure in drawn.items()}, _SUFFIXES)
+        drawn = {re.sub(r"[^\w-]", "_", name): figure for name, figure in self._draw().items()}
+        files = render_all(drawn, ("pdf", "png", "svg"))
         files |= {name: text.encode() for name, text in texts.items()}
-        replace_files(folder, files, _earlier_figures(folder))
-        return [folder / name for name in files]
+        return write_files(Path(folder).expanduser(), files)
 
     @cached_property
     def _curves(self) -> list[Json]:
-        from lewis_hydra.analysis.comparison.figures import curves_of
-
         return curves_of(self._comparison, self._store.folders() if self._store else {})
 
     def _table(self, name: str) -> tuple[list[Json], list[str]]:
@@ -103,9 +104,9 @@ class ComparisonResult:
         comparison = self._comparison
         if name == "curves":
             columns = ["metric", *comparison.keys, "step", "n", "mean", "low", "high", "stage"]
-            return self._curves, list(dict.fromkeys(columns))
+            return self._curves, columns
         if name == "tests":
-            return self._tests, list(dict.fromkeys(columns_of_tests(comparison)))
+            return self._tests, columns_of_tests(comparison)
         return comparison.groups, list(comparison.groups[0])
 
     def _frame(self, name: str) -> "DataFrame":
@@ -113,18 +114,6 @@ class ComparisonResult:
 
         rows, columns = self._table(name)
         return pandas.DataFrame(rows, columns=columns)
-
-
-def _stem(name: str) -> str:
-    return re.sub(r"[^\w-]", "_", name)
-
-
-def _earlier_figures(folder: Path) -> list[Path]:
-    """Return the files that the comparison whose `compare.json` is there can have drawn."""
-    groups = (read_json(folder / "compare.json") or {}).get("groups")
-    rows = [row for row in groups if isinstance(row, dict)] if isinstance(groups, list) else []
-    stems = {_stem(str(name)) for row in rows for name in (row.get("metric"), "panels")}
-    return [folder / f"{s}{kind}.{x}" for s in stems for kind in ("", "-curves") for x in _SUFFIXES]
 
 
 def _labels(comparison: Comparison, typed: Iterable[str]) -> dict[str, str]:
@@ -135,7 +124,8 @@ def _labels(comparison: Comparison, typed: Iterable[str]) -> dict[str, str]:
     for word in typed:
         found: dict[str, str] = {}
         for equals in re.finditer("=", word):
-            name, text = word[: equals.start()], word[equals.end() :]
+            name = word[: equals.start()]
+            text = word[equals.end() :]
             meant = (column_name(name), EXTRA + name)
             found |= {shown: text for shown, column in columns.items() if column in meant}
             values = (v for v in levels if one_of([name])(v) or comparison.name_of(v) == name)

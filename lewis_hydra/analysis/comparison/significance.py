@@ -6,9 +6,9 @@ from math import inf
 
 from lewis_hydra.analysis import statistics
 from lewis_hydra.analysis.columns import declared
-from lewis_hydra.analysis.comparison.conditions import CENSORED, CONVERGED, Comparison, Condition
+from lewis_hydra.analysis.comparison.conditions import CENSORED, Comparison, Condition
 from lewis_hydra.analysis.comparison.runs import repeats_runs
-from lewis_hydra.analysis.grouping import by_setting, having, is_number, numbers
+from lewis_hydra.analysis.grouping import by_setting, has_converged, having, is_number, numbers
 from lewis_hydra.analysis.rows import one_of
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.store.files import Json
@@ -31,7 +31,8 @@ def tests_of(comparison: Comparison) -> list[Json]:
     """
     if comparison.obstacle:
         return []
-    rows, empty = [], dict.fromkeys(columns_of_tests(comparison))
+    rows = []
+    empty = dict.fromkeys(columns_of_tests(comparison))
     for tests in [_correlations] if comparison.against else [_effects, _pairs]:
         family: list[Json] = [
             empty | test | {"metric": metric}
@@ -44,15 +45,14 @@ def tests_of(comparison: Comparison) -> list[Json]:
 
 
 def _row(key: str, test: str, found: Estimate, **more: object) -> Json:
-    low, high = found.interval or (None, None)
-    estimate = {"n": found.n, "estimate": found.value, "low": low, "high": high, "p": found.p}
-    return {"key": key, "test": test, "effect_size": found.value} | estimate | more
+    cells = {"key": key, "test": test, "effect_size": found.value, "p": found.p}
+    return cells | found.cells("estimate") | more
 
 
 def _ranked(samples: list[Json], column: str) -> list[float]:
     """List the values for a test by ranks, in which an unconverged run took the longest."""
     own = having(samples, column)
-    return [inf if column == CENSORED and not row[CONVERGED] else row[column] for row in own]
+    return [inf if column == CENSORED and not has_converged(row) else row[column] for row in own]
 
 
 def _effects(comparison: Comparison, column: str) -> Iterator[Json]:
@@ -100,8 +100,9 @@ def _along(
     elif len(samples) > _ALL_PAIRS_UP_TO:
         tested = tested[: len(samples) - 1]
     for a, b in tested:
-        first, second = numbers(samples[a], column), numbers(samples[b], column)
-        if column in comparison.shares:
+        first = numbers(samples[a], column)
+        second = numbers(samples[b], column)
+        if statistics.are_outcomes(first + second):
             yield _row(key, "fisher", statistics.share_difference(second, first), a=a, b=b)
         elif min(len(first), len(second)) < 2:
             continue

@@ -1,15 +1,16 @@
 """Write a comparison as captioned tables for people, or as CSV and JSON for programs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 
 from lewis_hydra.analysis.comparison.conditions import Comparison
 from lewis_hydra.analysis.comparison.significance import EFFECTS
+from lewis_hydra.analysis.grouping import having
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import (
-    Table,
+    CaptionedTable,
     as_csv,
     as_html,
     as_latex,
@@ -29,6 +30,11 @@ _METHODS = {
     "mann_whitney": "Differences in steps have the Mann-Whitney test.",
 }
 _HOLM = "Holm's correction covers this table."
+_PROSE: dict[str, Callable[[str], str]] = {  # how each format writes a paragraph
+    "table": paragraph,
+    "markdown": lambda text: in_markdown(text) + "\n",
+    "html": lambda text: f"<p>{escape(printable(text))}</p>",
+}
 
 
 def interval_text(interval: Sequence[float] | None) -> str | None:
@@ -43,9 +49,12 @@ def _alike(*numbers: float) -> list[str]:
     return [f"{number:z.{1 if largest >= 100 else 3}f}" for number in numbers]
 
 
-def tables_of(comparison: Comparison, tests: list[Json], *, pairs: bool = True) -> list[Table]:
+def tables_of(
+    comparison: Comparison, tests: list[Json], *, pairs: bool = True
+) -> list[CaptionedTable]:
     """Make the tables for people. Beside main effects, the pairs come only on request."""
-    means, effects = _means(comparison), [test for test in tests if test["test"] in EFFECTS]
+    means = _means(comparison)
+    effects = [test for test in tests if test["test"] in EFFECTS]
     if comparison.against:
         return [_correlations(tests), means]
     rest = tests[len(effects) :]
@@ -54,9 +63,10 @@ def tables_of(comparison: Comparison, tests: list[Json], *, pairs: bool = True) 
     return [table for table in (means, _effects(effects), _pairs(comparison, rest)) if table.rows]
 
 
-def _means(comparison: Comparison) -> Table:
+def _means(comparison: Comparison) -> CaptionedTable:
     """Make the table of means, with a row for each condition and a column for each metric."""
-    rows, discriminating = [], any(run["n_candidates"] for run in comparison.runs)
+    rows = []
+    discriminating = having(comparison.runs, "n_candidates")
     for condition in comparison.conditions:
         n = len(condition.samples)
         row: Json = {"n": n}
@@ -71,7 +81,7 @@ def _means(comparison: Comparison) -> Table:
             row["chance"] = condition.mean("chance")
         for metric, column in comparison.measured.items():
             name = "share converged" if metric == "converged" else metric
-            row[name] = _with_interval(comparison.estimate(condition, column), n)
+            row[name] = _with_interval(condition.estimate(column), n)
         named = {
             k: comparison.name_of(v) if isinstance(v, str | list) else v
             for k, v in condition.values.items()
@@ -81,7 +91,7 @@ def _means(comparison: Comparison) -> Table:
     caption = f"Means over {counted} runs, with 95% intervals."
     if comparison.control:
         caption += f" The control has {assignments(comparison.control)}."
-    return Table("groups", caption, rows)
+    return CaptionedTable("groups", caption, rows)
 
 
 def _with_interval(estimate: Estimate, samples: int) -> str | None:
@@ -92,16 +102,18 @@ def _with_interval(estimate: Estimate, samples: int) -> str | None:
     return f"{text} (n={estimate.n})" if estimate.n < samples else text
 
 
-def _estimate(test: Json, name: str = "estimate") -> Json:
+def _shown(test: Json, estimate: str = "estimate", **more: object) -> Json:
+    """Return the cells of a test's estimate, interval and p-values."""
     interval = None if test["low"] is None else [test["low"], test["high"]]
-    return {"n": test["n"], name: test["estimate"], "95% CI": interval_text(interval)}
+    cells = {"n": test["n"], estimate: test["estimate"], "95% CI": interval_text(interval)}
+    return cells | more | _p(test)
 
 
 def _p(test: Json) -> Json:
     return {"p": test["p"], "p (Holm)": test["p_holm"]}
 
 
-def _effects(tests: list[Json]) -> Table:
+def _effects(tests: list[Json]) -> CaptionedTable:
     rows = [
         {
             "metric": test["metric"],
@@ -114,92 +126,96 @@ def _effects(tests: list[Json]) -> Table:
         for test in tests
     ]
     caption = "Main effects and interaction, by a two-way ANOVA for unequal variances."
-    return Table("effects", f"{caption} {_HOLM}", rows)
+    return CaptionedTable("effects", f"{caption} {_HOLM}", rows)
 
 
-def _pairs(comparison: Comparison, tests: list[Json]) -> Table:
+def _pairs(comparison: Comparison, tests: list[Json]) -> CaptionedTable:
     rows = []
     for test in tests:
-        key, a, b = test["key"], comparison.name_of(test["a"]), comparison.name_of(test["b"])
+        key = test["key"]
+        a = comparison.name_of(test["a"])
+        b = comparison.name_of(test["b"])
         said = f"ρ from {a} to {b}" if test["test"] == "spearman" else f"{b} vs {a}"
         at = assignments(
             {other: comparison.name_of(test[other]) for other in comparison.keys if other != key}
         )
         what = {"at": at, "test": f"{key}: {said}"} if at else {key: said}
-        size = {"g": test["effect_size"] if test["test"] == "welch" else None}
-        rows.append({"metric": test["metric"]} | what | _estimate(test) | size | _p(test))
+        g = test["effect_size"] if test["test"] == "welch" else None
+        rows.append({"metric": test["metric"]} | what | _shown(test, g=g))
     used = [_METHODS[name] for name in _METHODS if any(test["test"] == name for test in tests)]
-    return Table("tests", " ".join([*used, _HOLM]), rows)
+    return CaptionedTable("tests", " ".join([*used, _HOLM]), rows)
 
 
-def _correlations(tests: list[Json]) -> Table:
+def _correlations(tests: list[Json]) -> CaptionedTable:
     over = {"spearman_within": "within settings", "spearman": "over all runs"}
     rows = [
-        {"metric": test["metric"], f"ρ with {test['key']}": over[test["test"]]}
-        | _estimate(test, "ρ")
-        | _p(test)
+        {"metric": test["metric"], f"ρ with {test['key']}": over[test["test"]]} | _shown(test, "ρ")
         for test in tests
     ]
     caption = (
         "Spearman's ρ within settings is the mean over those with three seeds or more. "
         "Over all runs, it also reflects how the settings differ."
     )
-    return Table("correlations", f"{caption} {_HOLM}", rows)
+    return CaptionedTable("correlations", f"{caption} {_HOLM}", rows)
 
 
 def as_format(comparison: Comparison, tests: list[Json], form: str, *, pairs: bool = False) -> str:
+    """Write the comparison in one of the formats of `--format`, or as HTML."""
     if form == "json":
         return as_document(comparison, tests)
     if form == "csv":
         return as_csv(comparison.groups, list(comparison.groups[0]))
-    tables, notes = tables_of(comparison, tests, pairs=pairs), list(comparison.warnings)
+    tables = tables_of(comparison, tests, pairs=pairs)
     if form == "latex":
         return for_a_paper(tables, comparison)
-    if not tests:
-        notes.append(
-            "There are no tests: a difference needs two seeds in each condition, "
-            "and a trend needs three values of a key."
-        )
-    elif len(comparison.keys) == 2 and not comparison.against and tests[0]["test"] not in EFFECTS:
-        notes.append("Main effects need two independent runs of every combination of values.")
-    elif tests[0]["test"] in EFFECTS and tables[-1].name == "effects":
-        notes.append("--pairs also tests the conditions against each other.")
+    prose = _PROSE[form]
     parts = []
-    for name, caption, rows in tables:
-        labels = len(comparison.keys) if name == "groups" else 2 + ("at" in rows[0])
-        if form == "html":
-            parts.append(f"<p>{escape(printable(caption))}</p>{as_html(rows, list(rows[0]))}")
-        elif form == "markdown":
-            parts.append(f"{in_markdown(caption)}\n\n{as_markdown(rows, list(rows[0]))}")
+    for table in tables:
+        if form == "table":
+            labels = len(comparison.keys) if table.name == "groups" else 2 + ("at" in table.columns)
+            body = as_text(table.rows, table.columns, labels)
         else:
-            parts.append(paragraph(caption) + as_text(rows, list(rows[0]), labels))
-    note = " ".join(notes)
-    if form == "html":
-        body = f"{''.join(parts)}<p>{escape(printable(note))}</p>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-    if note:
-        parts.append(in_markdown(note) + "\n" if form == "markdown" else paragraph(note))
+            body = "\n" + (as_html if form == "html" else as_markdown)(table.rows, table.columns)
+        parts.append(prose(table.caption) + body)
+    if notes := comparison.warnings + _advice(comparison, tables):
+        parts.append(prose(" ".join(notes)))
     return "\n".join(parts)
 
 
-def for_a_paper(tables: list[Table], comparison: Comparison) -> str:
+def _advice(comparison: Comparison, tables: list[CaptionedTable]) -> list[str]:
+    """Say why a table of tests is missing."""
+    names = [table.name for table in tables]
+    if names == ["groups"]:
+        return [
+            "There are no tests: a difference needs two seeds in each condition, "
+            "and a trend needs three values of a key."
+        ]
+    if names == ["groups", "tests"] and len(comparison.keys) == 2:
+        return ["Main effects need two independent runs of every combination of values."]
+    if names == ["groups", "effects"]:
+        return ["--pairs also tests the conditions against each other."]
+    return []
+
+
+def for_a_paper(tables: list[CaptionedTable], comparison: Comparison) -> str:
     """Write tables as LaTeX, each with its caption and the comparison's warnings."""
     return "\n".join(
-        as_latex(rows, list(rows[0]), " ".join([caption, *comparison.warnings]))
-        for _, caption, rows in tables
+        as_latex(table.rows, table.columns, " ".join([table.caption, *comparison.warnings]))
+        for table in tables
     )
 
 
 def as_document(comparison: Comparison, tests: list[Json]) -> str:
     """Write the whole comparison as JSON."""
+    pooled, confounded, _, derived = comparison.differences
     document = {
         "by": list(comparison.against or comparison.keys),
         "control": comparison.control,
         "groups": comparison.groups,
         "tests": tests,
-        "pooled": comparison.differences.pooled,
-        "confounded": comparison.differences.confounded,
-        "derived": comparison.differences.derived,
+        "pooled": pooled,
+        "confounded": confounded,
+        "derived": derived,
         "warnings": comparison.warnings,
     }
     return json.dumps(document, indent=1) + "\n"

@@ -5,15 +5,13 @@ Each function yields an `Analysis` for every group of runs that can test its fin
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterator, Sequence
 from math import inf, log10
 from operator import itemgetter
 from statistics import fmean
 
 from lewis_hydra.analysis import statistics
 from lewis_hydra.analysis.columns import DERIVED, PARENT_SETTING, SIZES
-from lewis_hydra.analysis.figures import logarithmic_x, name_axes, new_figure
 from lewis_hydra.analysis.grouping import count_distinct, group_by, having, numbers, pairs
 from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.analysis.records import Runs, converged, finished
@@ -21,14 +19,11 @@ from lewis_hydra.analysis.report.parts import (
     Analyse,
     Analysis,
     Chart,
-    Section,
+    ReportSection,
     Statistics,
     accuracy,
-    accuracy_figure,
     accuracy_row,
-    draw_means,
-    legend_below,
-    scatter,
+    plot,
     statistics_table,
 )
 from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs, run_groups, sizes_text
@@ -36,19 +31,22 @@ from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.store import RunFolder
+from lewis_hydra.store.files import Json
 from lewis_hydra.store.languages import parse
-from lewis_hydra.tables import Table, assignments, printable
+from lewis_hydra.tables import CaptionedTable, assignments, printable
 
 log = logging.getLogger(__name__)
 
-FINDINGS: dict[str, Section] = {}
+FINDINGS: dict[str, ReportSection] = {}
 _LARGE = 2500  # inputs: the paper's two largest spaces
 _LARGE_SPACES = f"from {_LARGE:,} inputs"
 _AGENT = ("agent.cell", "agent.layers", "agent.hidden")
-_CAPACITY, _HEADROOM = "log10 of possible messages", "log10 of possible messages per input"
+_CAPACITY = "log10 of possible messages"
+_HEADROOM = "log10 of possible messages per input"
 _CORRELATIONS = "Spearman correlations over converged runs."
 _CASE = "(2, 100, 100, 3)"
 _MARKS = "A mark per converged run."
+_MEANS = "Converged runs, and their means with 95% intervals."
 
 
 def _finding(
@@ -57,7 +55,9 @@ def _finding(
     """Register a function as a section, with the paper's claim and a launch that can test it."""
 
     def register(analyse: Analyse) -> Analyse:
-        FINDINGS[f"finding{number:02}"] = Section(f"{number}. {title}", analyse, paper, launch)
+        FINDINGS[f"finding{number:02}"] = ReportSection(
+            f"{number}. {title}", analyse, paper, launch
+        )
         return analyse
 
     return register
@@ -71,11 +71,13 @@ def _finding(
 def input_size(study: Study) -> Iterator[Analysis]:
     for group in study.grids:
         if len(set(pairs(group.converged, "n_inputs", "test_acc")[0])) > 1:
-            series = {f"{k['i_att']} attributes": r for k, r in group_by(group.rows, ["i_att"])}
-            figure = accuracy_figure(group, series, "n_inputs", "size of the input space")
-            logarithmic_x(figure.axes[0])
+            series = {
+                f"{k['i_att']} attributes": r for k, r in group_by(group.converged, ["i_att"])
+            }
+            drawn = plot(group, series, n_inputs="size of the input space")
+            figure = drawn.along("n_inputs", _levels(group.converged, "n_inputs"), "test_acc")
             trend = _correlation(group.converged, "n_inputs", "test_acc")
-            chart = Chart("input-size", "Converged runs (grey), and means over channels.", figure)
+            chart = Chart("input-size", _MEANS, figure)
             table = statistics_table({"ρ(|I|, test accuracy)": (trend, "positive")}, _CORRELATIONS)
             spaces = _spaces(group, "n_inputs", "i_att", "i_val")
             yield Analysis(group, [chart], [table, spaces], _derived(group))
@@ -104,7 +106,7 @@ def against_generalization(study: Study) -> Iterator[Analysis]:
                 ]
         if each:
             panels = [(f"{metric}, centred", "test accuracy, centred") for metric in HEADLINE]
-            figure = scatter(group, {"": centred}, panels)
+            figure = plot(group, {"": centred}).scatter(panels)
             chart = Chart("within-settings", "Converged runs, less their setting's mean.", figure)
             caption = "Mean Spearman correlations within settings of three or more converged runs."
             tables = [
@@ -137,7 +139,8 @@ def learning_speed(study: Study) -> Iterator[Analysis]:
 
 def _transmission(group: RunGroup, learners: Runs) -> Analysis:
     # The language is the unit: its Receiver seeds are not independent evidence.
-    languages, found = {}, Statistics()
+    languages = {}
+    found: Statistics = {}
     for keys, runs in group_by(learners, ("agent.cell", "agent.hidden")):
         receiver = "-".join(map(str, keys.values())).upper()
         languages[receiver] = [
@@ -147,7 +150,7 @@ def _transmission(group: RunGroup, learners: Runs) -> Analysis:
         for metric in HEADLINE:
             rho = _correlation(languages[receiver], metric, "learning speed")
             found[f"{receiver}: ρ({metric}, speed)"] = rho, "positive"
-    figure = scatter(group, languages, [(metric, "learning speed") for metric in HEADLINE])
+    figure = plot(group, languages).scatter([(metric, "learning speed") for metric in HEADLINE])
     caption = "Speed is the area under a new Receiver's training accuracy, averaged over its seeds."
     table = statistics_table(found, "Spearman correlations over languages.")
     return Analysis(group, [Chart("transmission", caption, figure)], [table])
@@ -169,22 +172,17 @@ def convergence(study: Study) -> Iterator[Analysis]:
     for group in study.full_groups:
         ended = [
             row | {"band": next(band for band in tops if row[_HEADROOM] <= tops[band])}
-            for row in _with_capacity(group.rows)
-            if row["status"] == "done" and row["converged"] is not None
+            for row in _with_capacity(having(finished(group.rows), "converged"))
         ]
         series = _by_size(ended)
         large = series[_LARGE_SPACES]
-        equal, above = outcomes(large, "1"), outcomes(large, *list(tops)[2:])
+        equal = outcomes(large, "1")
+        above = outcomes(large, *list(tops)[2:])
         if not equal or not above:
             continue
-        bands = [band for band in tops if outcomes(ended, band)]
-        figure, (axes,) = new_figure(group.name)
-        for index, (name, rows) in enumerate(series.items()):
-            shares = [statistics.share(outcomes(rows, band)) for band in bands]
-            draw_means(axes, dict(zip(count(0.1 * index - 0.05), shares)), index, name)
-        axes.set_xticks(range(len(bands)), bands)
-        name_axes(axes, "possible messages per input", "converged")
-        legend_below(figure)
+        bands = {band: band for band in tops if outcomes(ended, band)}
+        drawn = plot(group, series, band="possible messages per input")
+        figure = drawn.along("band", bands, "converged")
         found = {"share converged, |C| = |I|": (statistics.share(equal), "0")}
         # Vast channels would carry the first comparison, wherever the threshold lay.
         for name, wider in [("|C| > |I|", above), ("|I| < |C| <= 2 |I|", outcomes(large, "1-2"))]:
@@ -209,7 +207,7 @@ def against_each_other(study: Study) -> Iterator[Analysis]:
         runs = group.converged
         found = {f"ρ({x}, {y})": (_correlation(runs, x, y), paper[x, y]) for x, y in paper}
         if any(ours.value is not None for ours, _ in found.values()):
-            chart = Chart("pairs", _MARKS, scatter(group, {"": runs}, list(paper)))
+            chart = Chart("pairs", _MARKS, plot(group, {"": runs}).scatter(paper))
             yield Analysis(group, [chart], [statistics_table(found, _CORRELATIONS)])
 
 
@@ -233,8 +231,10 @@ def agent_capacity(study: Study) -> Iterator[Analysis]:
         group = RunGroup(whole.name, [run for runs in settings for run in runs])
         if numbers(group.converged, "test_acc"):
             series = {sizes_text(runs[0]): runs for runs in settings}
-            figure = accuracy_figure(group, series, "agent", "agents (layers x units)")
-            chart = Chart("agents", "Converged runs (grey), and their means.", figure)
+            shown = {name: converged(runs) for name, runs in series.items()}
+            drawn = plot(group, shown, agent="agents (layers x units)")
+            figure = drawn.along("agent", {run["agent"]: run["agent"] for run in rows}, "test_acc")
+            chart = Chart("agents", _MEANS, figure)
             found = dict(item for name in series for item in _of_agents(name, series[name]).items())
             lines = [
                 accuracy_row(keys, runs)
@@ -242,7 +242,7 @@ def agent_capacity(study: Study) -> Iterator[Analysis]:
                 for keys, runs in group_by(group.rows, (*SIZES, *axes))
             ]
             table = statistics_table(found, "Over converged runs, by (i_att, i_val, c_voc, c_len).")
-            agents = Table("agents", "By agent and step budget.", lines)
+            agents = CaptionedTable("agents", "By agent and step budget.", lines)
             yield Analysis(group, [chart], [table, agents], _derived(group))
 
 
@@ -252,7 +252,8 @@ def _of_agents(name: str, runs: Runs) -> Statistics:
     steps = defaultdict(list)
     for run in finished(runs):
         steps[run["agent.cell"]].append(run["steps_to_converge"] or inf)  # unconverged ranks last
-    lstm, gru = steps["lstm"], steps["gru"]
+    lstm = steps["lstm"]
+    gru = steps["gru"]
     slower = statistics.rank_test(lstm, gru) if lstm and gru else Estimate(0)
     return {
         f"{name}: test accuracy, all agents": (accuracy(runs), paper),
@@ -281,9 +282,12 @@ def density(study: Study) -> Iterator[Analysis]:
             if len(spaces) < 2 or not numbers(group.converged, "test_acc"):
                 continue
             paper = published.get(tuple(keys.values()), {})
-            label = "share of the input space that was sampled"
-            theirs = [10_000 / i_val**2 for i_val in paper], list(paper.values())
-            figure = accuracy_figure(group, {"ours": rows}, "density", label, theirs)
+            theirs = [{"density": 10_000 / v**2, "test_acc": paper[v]} for v in paper]
+            series: dict[str, Sequence[Json]] = {"ours": group.converged}
+            if theirs:
+                series["paper"] = theirs
+            drawn = plot(group, series, density="share of the input space that was sampled")
+            figure = drawn.along("density", _levels([*rows, *theirs], "density"), "test_acc")
             found = {
                 f"test accuracy, i_val {i_val}": (accuracy(runs), str(paper.get(i_val, "-")))
                 for i_val, runs in spaces.items()
@@ -295,7 +299,7 @@ def density(study: Study) -> Iterator[Analysis]:
                 if count_runs(runs)["unconverged"]:
                     of_all = statistics.mean(numbers(runs, "test_acc"), (0, 1))
                     found[f"test accuracy, i_val {i_val}, with unconverged runs"] = of_all, "-"
-            chart = Chart("density", "Converged runs (grey), and their means.", figure)
+            chart = Chart("density", _MEANS, figure)
             table = statistics_table(found, "Over converged runs, unless it says otherwise.")
             yield Analysis(group, [chart], [table, _spaces(group, "i_val")])
 
@@ -315,7 +319,9 @@ def capacity_and_accuracy(study: Study) -> Iterator[Analysis]:
                 "ρ(|C|, test accuracy)": (_correlation(runs, _CAPACITY, "test_acc"), "0.14"),
                 f"ρ(|C| / |I|, test accuracy), |I| from {_LARGE:,}": (excess, "not negative"),
             }
-            chart = Chart("capacity", _MARKS, scatter(group, series, [(_HEADROOM, "test_acc")]))
+            chart = Chart(
+                "capacity", _MARKS, plot(group, series).scatter([(_HEADROOM, "test_acc")])
+            )
             yield Analysis(
                 group, [chart], [statistics_table(found, _CORRELATIONS)], _derived(group)
             )
@@ -328,7 +334,7 @@ def capacity_and_compositionality(study: Study) -> Iterator[Analysis]:
         runs = _with_capacity(group.converged)
         if len(set(pairs(runs, _CAPACITY, "topsim")[0])) > 1:
             found = {f"ρ(|C|, {m})": (_correlation(runs, _CAPACITY, m), paper[m]) for m in paper}
-            figure = scatter(group, {"": runs}, [(_CAPACITY, metric) for metric in paper])
+            figure = plot(group, {"": runs}).scatter((_CAPACITY, metric) for metric in paper)
             chart = Chart("metrics", _MARKS, figure)
             yield Analysis(
                 group, [chart], [statistics_table(found, _CORRELATIONS)], _derived(group)
@@ -351,7 +357,8 @@ def case_study(study: Study) -> Iterator[Analysis]:
         if len(runs) < 2:
             continue
         accuracies = numbers(runs, "test_acc")
-        lower, upper = accuracies[: len(runs) // 2], accuracies[len(runs) // 2 :]
+        lower = accuracies[: len(runs) // 2]
+        upper = accuracies[len(runs) // 2 :]
         of_lower = statistics.mean(lower, (0, 1))
         found = {
             "test accuracy, lower half by posdis": (of_lower, "can be above 0.99"),
@@ -362,19 +369,21 @@ def case_study(study: Study) -> Iterator[Analysis]:
         lines = [{"case": case} | {key: run[key] for key in shown} for case, run in cases.items()]
         tables = [
             statistics_table(found, "Over converged runs."),
-            Table("cases", "The extremes.", lines),
+            CaptionedTable("cases", "The extremes.", lines),
         ]
         tables += [
-            Table(f"{case.split()[0]}-{table.name}", f"{table.caption}: {case}.", table.rows)
+            CaptionedTable(
+                f"{case.split()[0]}-{table.name}", f"{table.caption}: {case}.", table.rows
+            )
             for case, run in cases.items()
             for table in _positions(study.folders.get(run["run_id"]))
         ]
         series = {"": runs[1:-1]} | {case: [run] for case, run in cases.items()}
-        figure = scatter(group, series, [("posdis", "test_acc")])
+        figure = plot(group, series).scatter([("posdis", "test_acc")])
         yield Analysis(group, [Chart("case-study", _MARKS, figure)], tables)
 
 
-def _positions(folder: RunFolder | None) -> list[Table]:
+def _positions(folder: RunFolder | None) -> list[CaptionedTable]:
     """Tabulate what each position of a stored language tells, as `show` does."""
     if folder is None:
         return []
@@ -405,10 +414,14 @@ def _by_size(rows: Runs) -> dict[str, Runs]:
     }
 
 
+def _levels(rows: Sequence[Json], column: str) -> dict[float, str]:
+    return {level: f"{round(level, 2):,g}" for level in sorted(numbers(rows, column))}
+
+
 def _correlation(rows: Runs, x: str, y: str) -> Estimate:
     return statistics.spearman(*pairs(rows, x, y))
 
 
-def _spaces(group: RunGroup, *keys: str) -> Table:
+def _spaces(group: RunGroup, *keys: str) -> CaptionedTable:
     rows = [accuracy_row(*space) for space in group_by(group.rows, keys)]
-    return Table("spaces", "By input space.", rows)
+    return CaptionedTable("spaces", "By input space.", rows)

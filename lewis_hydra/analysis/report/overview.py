@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from statistics import fmean, mode
+from statistics import mode
 
+from lewis_hydra.analysis import statistics
 from lewis_hydra.analysis.columns import SIZES
 from lewis_hydra.analysis.comparison.conditions import (
     MAX_CONDITIONS,
@@ -11,30 +12,28 @@ from lewis_hydra.analysis.comparison.conditions import (
     compare_runs,
     keys_to_compare,
 )
-from lewis_hydra.analysis.comparison.figures import Figures, curves_of
+from lewis_hydra.analysis.comparison.curves import curves_of
+from lewis_hydra.analysis.comparison.figures import Figures
 from lewis_hydra.analysis.comparison.runs import is_version
 from lewis_hydra.analysis.comparison.significance import tests_of
 from lewis_hydra.analysis.comparison.tables import tables_of
 from lewis_hydra.analysis.design import Design
-from lewis_hydra.analysis.figures import COLOURS, logarithmic_x, name_axes, new_figure
+from lewis_hydra.analysis.figures import COLOURS, new_figure
 from lewis_hydra.analysis.grouping import (
     by_setting,
     count_distinct,
     group_by,
     having,
     numbers,
-    pairs,
 )
 from lewis_hydra.analysis.records import Runs, converged, finished, playable
-from lewis_hydra.analysis.report.parts import Analysis, Chart, legend_below
-from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs, sizes_text
-from lewis_hydra.analysis.rows import history_of
+from lewis_hydra.analysis.report.parts import Analysis, Chart
+from lewis_hydra.analysis.report.study import RunGroup, Study, count_runs
 from lewis_hydra.analysis.settings import usual_measures
 from lewis_hydra.metrics.registry import HEADLINE
 from lewis_hydra.store.files import Json
-from lewis_hydra.tables import Table
+from lewis_hydra.tables import CaptionedTable
 
-_RUNS_PER_CURVE = 10
 _KEYS_SHOWN = 4
 _METRICS_SHOWN = 8
 _SCATTER = "Each language against its test accuracy, with a line through each setting."
@@ -84,11 +83,7 @@ def _together(group: RunGroup, keys: list[str], metrics: list[str], study: Study
     if comparison.obstacle:
         return _refused(group, comparison)
     charts = [Chart("final", _FINAL, Figures(comparison).final_values(metrics))]
-    if study.folders:
-        logged = compare_runs(group.rows, by, ["train_acc", *metrics[:3]])
-        curves = curves_of(logged, study.folders)
-        if figure := Figures(logged).over_training(list(logged.metrics), curves):
-            charts.append(Chart("curves", _CURVES, figure))
+    charts += _curves(study, "curves", group.rows, by, ["train_acc", *metrics[:3]])
     tables = tables_of(comparison, tests_of(comparison))
     languages = [metric for metric in HEADLINE if metric in metrics]
     if languages and "test_acc" in metrics:
@@ -109,9 +104,10 @@ def _key_by_key(group: RunGroup, keys: list[str], metrics: list[str]) -> Analysi
     figure, panels = new_figure("Each panel averages over the other keys.", len(each))
     tables = []
     for number, (axes, key) in enumerate(zip(panels, each, strict=True), 1):
-        Figures(each[key]).draw_final(axes, metrics[0])
+        drawn = Figures(each[key])
+        drawn.plot(legend=False).draw_along(axes, *drawn.x_axis(), metrics[0])
         for name, caption, rows in tables_of(each[key], tests_of(each[key])):
-            tables.append(Table(f"{name}-{number}", f"By {key}. {caption}", rows))
+            tables.append(CaptionedTable(f"{name}-{number}", f"By {key}. {caption}", rows))
     warning = (
         f"These runs differ in {', '.join(keys)}. Each panel and table shows one key, and averages "
         "each seed's runs over the others. Where its values hold unequal mixes of those, that may "
@@ -126,18 +122,17 @@ def grid(study: Study) -> Iterator[Analysis]:
         settings = group_by(group.rows, SIZES)
         usual = mode(len(runs) for _, runs in settings)
         rows = [_line(setting, runs, usual) for setting, runs in settings]
-        table3 = Table(
+        table3 = CaptionedTable(
             "table3", "Converged out of total, and their mean test accuracy.", _pivot(rows)
         )
         caption = f"Each setting. Missing counts the seeds short of the usual {usual}."
-        yield Analysis(group, tables=[table3, Table("settings", caption, rows)])
+        yield Analysis(group, tables=[table3, CaptionedTable("settings", caption, rows)])
 
 
 def _line(setting: Json, runs: Runs, usual: int) -> Json:
     line = setting | count_runs(runs) | {"missing": max(0, usual - len(runs))}
     for column in ("test_acc", *HEADLINE):
-        known = numbers(converged(runs), column)
-        line[column] = fmean(known) if known else None
+        line[column] = statistics.mean(numbers(converged(runs), column)).value
     return line
 
 
@@ -155,34 +150,28 @@ def _pivot(lines: list[Json]) -> list[Json]:
 
 
 def curves(study: Study) -> Iterator[Analysis]:
-    """Draw single runs' accuracies over training, from small input spaces to large ones."""
-    for whole in study.grids:
-        started = [row for row in whole.rows if row["steps"] and row["run_id"] in study.folders]
-        shown = [runs[:_RUNS_PER_CURVE] for runs in _one_setting_per_space(started)]
-        histories = {run["run_id"]: history_of(run, study.folders) for run in chain(*shown)}
-        evaluations = list(chain(*histories.values()))
-        logged = [key for key in ("train_acc", "test_acc") if having(evaluations, key)]
-        if not logged:
-            continue
-        group = RunGroup(whole.name, started)
-        figure, panels = new_figure(group.name, len(logged), height=2.3)
-        for axes, key in zip(panels, logged, strict=True):
-            for colour, runs in zip(COLOURS, shown, strict=False):
-                for run in runs:
-                    x, y = pairs(histories[run["run_id"]], "step", key)
-                    marker = "." if len(x) < 3 else ""
-                    axes.plot(x, y, color=colour, lw=0.8, marker=marker, label=sizes_text(run))
-            logarithmic_x(axes)
-            name_axes(axes, "step", key)
-        legend_below(figure)
-        caption = (
-            "A line per run, converged or not, for the setting (i_att, i_val, c_voc, c_len) with "
-            f"the most runs in each of up to {len(COLOURS)} input spaces."
-        )
-        yield Analysis(group, charts=[Chart("accuracy", caption, figure)])
+    """Draw the accuracies over training, from small input spaces to large ones."""
+    key = f"({', '.join(SIZES)})"
+    for group in study.grids:
+        shown = chain(*_one_setting_per_space(finished(group.rows)))
+        runs = [run | {key: tuple(map(run.get, SIZES))} for run in shown]
+        if charts := _curves(study, "accuracy", runs, [key], ["train_acc", "test_acc"]):
+            yield Analysis(RunGroup(f"{group.name}: a setting of each input space", runs), charts)
+
+
+def _curves(study: Study, name: str, runs: Runs, by: list[str], metrics: list[str]) -> list[Chart]:
+    """Draw the curves of these metrics, if the runs have any."""
+    metrics = [metric for metric in metrics if having(runs, metric)]
+    if not (study.folders and metrics):
+        return []
+    comparison = compare_runs(runs, by, metrics)
+    points = curves_of(comparison, study.folders)
+    figure = Figures(comparison).over_training(list(comparison.metrics), points)
+    return [Chart(name, _CURVES, figure)] if figure else []
 
 
 def _one_setting_per_space(rows: Runs) -> list[Runs]:
+    """Return the setting with the most runs in each input space, for as many as have colours."""
     spaces = group_by(rows, ("n_inputs", "i_att", "i_val"))
     chosen = [
         max((runs for _, runs in group_by(space, SIZES)), key=lambda r: (len(r), r[0]["c_voc"]))

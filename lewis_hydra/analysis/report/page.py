@@ -1,7 +1,6 @@
 """Write a report: one self-contained page, and each figure and table as files."""
 
 import base64
-import re
 from collections import Counter
 from itertools import chain, islice
 from pathlib import Path
@@ -9,21 +8,20 @@ from string import ascii_lowercase
 
 import jinja2
 
-from lewis_hydra.analysis.figures import StyledFigure, render_all, replace_files, styled
+from lewis_hydra.analysis.figures import StyledFigure, render_all, styled, write_files
 from lewis_hydra.analysis.report import overview
 from lewis_hydra.analysis.report.findings import FINDINGS
-from lewis_hydra.analysis.report.parts import Analysis, Section
+from lewis_hydra.analysis.report.parts import Analysis, ReportSection
 from lewis_hydra.analysis.report.study import Study, count_runs
 from lewis_hydra.tables import as_csv, as_html, as_latex, encodable, plural
 
 GROUPS_SHOWN = 4  # per section with figures, which take most of the time
-_OURS = re.compile(r"(figures|tables)/(compare|grid|curves|finding\d\d)-[a-z]+-[a-z0-9-]+\.\w{3}")
 
 
 SECTIONS = {  # by the word that begins their files' names
-    "compare": Section("Your conditions", overview.conditions),
-    "grid": Section("The grid", overview.grid),
-    "curves": Section("Learning curves", overview.curves),
+    "compare": ReportSection("Your conditions", overview.conditions),
+    "grid": ReportSection("The grid", overview.grid),
+    "curves": ReportSection("Learning curves", overview.curves),
 } | FINDINGS
 
 
@@ -37,7 +35,7 @@ def analyse(study: Study) -> dict[str, list[Analysis]]:
 
 
 def write_report(study: Study, folder: Path) -> Path:
-    """Write the report into a folder, in place of an earlier one, and return its page."""
+    """Write the report into a folder, and return its page."""
     analysed = analyse(study)
     shown = {  # by section, and then by the start of its files' names
         name: {f"{name}-{ascii_lowercase[i]}": a for i, a in enumerate(analyses[:GROUPS_SHOWN])}
@@ -48,10 +46,11 @@ def write_report(study: Study, folder: Path) -> Path:
     for stem, analysis in chain(*(section.items() for section in shown.values())):
         figures |= {f"figures/{stem}-{chart.name}": chart.figure for chart in analysis.charts}
         note = ". ".join([analysis.group.name, *analysis.warnings])
-        for name, _, rows in (table for table in analysis.tables if table.rows):
-            labelled = [{"runs of": note} | row for row in rows]
-            files[f"tables/{stem}-{name}.csv"] = as_csv(labelled, list(labelled[0])).encode()
-            files[f"tables/{stem}-{name}.tex"] = as_latex(rows, list(rows[0]), note).encode()
+        for table in (table for table in analysis.tables if table.rows):
+            labelled = [{"runs of": note} | row for row in table.rows]
+            path = f"tables/{stem}-{table.name}"
+            files[f"{path}.csv"] = as_csv(labelled, list(labelled[0])).encode()
+            files[f"{path}.tex"] = as_latex(table.rows, table.columns, note).encode()
     files |= render_all(figures)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -74,6 +73,5 @@ def write_report(study: Study, folder: Path) -> Path:
         png=lambda name: base64.b64encode(files[f"figures/{name}.png"]).decode(),
     )
     files["index.html"] = encodable(page).encode()
-    earlier = [p for p in folder.glob("*/*") if _OURS.fullmatch(p.relative_to(folder).as_posix())]
-    replace_files(folder, files, earlier)
+    write_files(folder, files)
     return folder / "index.html"

@@ -4,17 +4,18 @@ SciPy and Matplotlib are slow to import, so only the commands that need them do.
 """
 
 from argparse import ArgumentParser, Namespace
+from operator import attrgetter
 from pathlib import Path
 
 from lewis_hydra.analysis.columns import COLUMNS, MAIN_COLUMNS, SIZES, find_column
 from lewis_hydra.analysis.grouping import count_distinct
-from lewis_hydra.analysis.records import all_columns
+from lewis_hydra.analysis.records import Runs, all_columns
 from lewis_hydra.analysis.rows import filtered
 from lewis_hydra.analysis.settings import (
-    OF_ALL,
     MeanAndSd,
     further_measures,
     keys_to_show,
+    main_columns,
     means_by_setting,
     setting_keys,
 )
@@ -58,30 +59,39 @@ def add_results_arguments(parser: ArgumentParser) -> None:
 
 
 def run_results(arguments: Namespace) -> None:
-    rows = select(Store.existing(arguments.outputs), arguments)
+    runs = select(Store.existing(arguments.outputs), arguments)
+    write = FORMATS[arguments.format]
     for_people = arguments.format not in ("csv", "json")
-    keys = keys_to_show(rows) if for_people and not arguments.columns else setting_keys(rows)
-    if not rows:
-        print(FORMATS[arguments.format]([], MAIN_COLUMNS if for_people else COLUMNS), end="")
+    if not runs:
+        print(write([], MAIN_COLUMNS if for_people else COLUMNS), end="")
         return
+    in_brief = for_people and not arguments.columns
+    keys = keys_to_show(runs) if in_brief else setting_keys(runs)
     if arguments.summary:
-        rows = means_by_setting(rows, keys)
-        columns, main = list(rows[0]), _columns_of_summary(rows, keys)
+        summary = means_by_setting(runs, keys)
+        columns = list(summary[0])
+        main = main_columns(summary)
+        cell = MeanAndSd.for_people if for_people else attrgetter("mean")
+        rows = [
+            {
+                name: cell(value) if isinstance(value, MeanAndSd) else value
+                for name, value in line.items()
+            }
+            for line in _sorted(summary, arguments.sort, columns)
+        ]
     else:
         replicates = [key for key in ("parent", "game.split_seed") if key not in keys]
-        keys += [key for key in replicates if count_distinct(rows, key) > 1]
-        rows.sort(key=lambda row: by_value([row.get(key) for key in [*keys, "seed"]]))
-        columns, main = all_columns(rows), _columns_of_runs(rows)
-        keys += ["seed", "status"]
-    rows = _sorted(rows, arguments.sort, columns)
-    if arguments.summary:
-        cell = MeanAndSd.for_people if for_people else MeanAndSd.for_programs
-        rows = [{c: cell(v) if isinstance(v, MeanAndSd) else v for c, v in r.items()} for r in rows]
-    chosen = list(dict.fromkeys(find_column(name, columns) for name in arguments.columns))
-    if for_people and not chosen:
+        keys += [key for key in replicates if count_distinct(runs, key) > 1] + ["seed"]
+        runs.sort(key=lambda run: by_value([run.get(key) for key in keys]))
+        keys.append("status")
+        columns = all_columns(runs)
+        main = _columns_of_runs(runs)
+        rows = _sorted(list(runs), arguments.sort, columns)
+    if in_brief:
         print(with_constants_once(rows, main, keys, arguments.format), end="")
     else:
-        print(FORMATS[arguments.format](rows, chosen or columns), end="")
+        chosen = dict.fromkeys(find_column(name, columns) for name in arguments.columns)
+        print(write(rows, list(chosen or columns)), end="")
 
 
 def _sorted(rows: list[Json], order: list[str], columns: list[str]) -> list[Json]:
@@ -96,22 +106,11 @@ def _sorted(rows: list[Json], order: list[str], columns: list[str]) -> list[Json
     return rows
 
 
-def _columns_of_runs(rows: list[Json]) -> list[str]:
+def _columns_of_runs(rows: Runs) -> list[str]:
     """Choose the columns for people: the main ones and further measures, where any run has them."""
     main = [c for c in MAIN_COLUMNS if c not in (*SIZES, "steps_to_converge", "train_seconds")]
     columns = [*main, "learning_speed", "n_candidates", "chance", *further_measures(rows)]
     return [column for column in columns if any(row.get(column) is not None for row in rows)]
-
-
-def _columns_of_summary(summary: list[Json], keys: list[str]) -> list[str]:
-    """Choose the means over converged runs if all converged, and else over all finished runs."""
-    some_unconverged = any(line["converged"] < line["finished"] for line in summary)
-    means = [c for c in summary[0] if any(isinstance(line[c], MeanAndSd) for line in summary)]
-    counts = ["parents", "runs"] if "learner" in keys else ["runs"]
-    if any(line["finished"] < line["runs"] for line in summary):
-        counts.append("finished")
-    shown = [column for column in means if column.endswith(OF_ALL) == some_unconverged]
-    return [*keys, *counts, "converged", *shown]
 
 
 def add_compare_arguments(parser: ArgumentParser) -> None:
@@ -199,9 +198,9 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         "--to",
         metavar="FOLDER",
         help="""
-        Writes the figures and tables into this folder, and deletes the figures of an earlier
-        comparison there. Each figure is a PDF, a PNG and an SVG file, and text stays editable in
-        the first and the last. In all of them, a colour stands for the same value of the last key.
+        Writes the figures and tables into this folder. It deletes nothing. Each figure is a PDF, a
+        PNG and an SVG file, and text stays editable in the first and the last. In all of them, a
+        colour stands for the same value of the last key.
 
         - `METRIC.pdf` shows every seed, hollow if it did not converge, and each condition's mean
           and interval. The first key is on the x axis, to scale unless that would crowd its values.
@@ -320,7 +319,8 @@ def run_report(arguments: Namespace) -> None:
 
     outputs = Path(arguments.outputs)
     if outputs.is_file():
-        arguments.csv, outputs = [outputs, *(arguments.csv or [])], outputs.parent
+        arguments.csv = [outputs, *(arguments.csv or [])]
+        outputs = outputs.parent
     if arguments.csv and arguments.sweep:
         raise UserError("a CSV file has no sweeps: make the file with `results --sweep NAME`")
     if arguments.csv:

@@ -95,7 +95,7 @@ def test_a_generation_begins_where_it_does_in_the_median_run(outputs):
 
 
 @pytest.mark.slow
-def test_panels_have_the_users_words_and_size_and_replace_earlier_figures(store, tmp_path):
+def test_panels_have_the_users_words_and_size_and_earlier_figures_stay(store, tmp_path):
     words = ["compare", store, "--to", tmp_path, "--where", "channel.noise=0", "--metric"]
     labels = ["--label", "agent.cell=Cell", "--label", "lstm=A = $B", "--label", "posdis=Position"]
     command(*words, "posdis,bosdis", "--size", "5,1.5", *labels)
@@ -105,7 +105,13 @@ def test_panels_have_the_users_words_and_size_and_replace_earlier_figures(store,
     assert b"/Type3" not in (tmp_path / "panels.pdf").read_bytes()
     (tmp_path / "mine.png").touch()
     command(*words, "test_acc")
-    assert {path.name for path in tmp_path.glob("*.png")} == {"mine.png", "test_acc.png"}
+    assert {path.stem for path in tmp_path.glob("*.png")} == {
+        "mine",
+        "test_acc",
+        "posdis",
+        "bosdis",
+        "panels",
+    }
 
 
 @pytest.mark.parametrize(
