@@ -33,7 +33,8 @@ def train(*overrides: Overrides, config_dir: PathLike | None = None) -> Run:
     my_code.py`, and name `my_code.MyClass`.
     """
     outcome = launch_command(_command("train", overrides, config_dir), InProcessBackend)
-    folder, (row,) = outcome.runs[0].folder, outcome.rows or []
+    folder = outcome.runs[0].folder
+    (row,) = outcome.rows or []
     if row["status"] == "failed":
         trace = f" (see {folder.traceback_file})" if folder.traceback_file.exists() else ""
         raise UserError(f"the run failed: {row['reason']}{trace}")
@@ -79,7 +80,8 @@ def _command(function: str, given: Sequence[Any], config_dir: PathLike | None) -
             raise UserError(f'{function} takes overrides such as "game.i_val=4", not {word!r}')
         if word.startswith("-") and word not in ("-m", "--multirun"):
             raise UserError(f"{function} takes overrides and config_dir=FOLDER, but not {word}")
-    arguments, options = list(map(repr, words)), hydra_options(words)
+    arguments = list(map(repr, words))
+    options = hydra_options(words)
     if config_dir is not None:
         options.config_dir = os.fspath(config_dir)
         arguments.append(f"config_dir={options.config_dir!r}")

@@ -11,7 +11,7 @@ from hydra.plugins.completion_plugin import CompletionPlugin, DefaultCompletionP
 from lewis_hydra.cli.commands import COMMANDS, parser_of
 from lewis_hydra.cli.commands.help import topics
 from lewis_hydra.launching.hydra.command import Command
-from lewis_hydra.launching.hydra.composition import Loader
+from lewis_hydra.launching.hydra.loader import Loader
 
 
 def complete(*, only_launch: bool) -> None:

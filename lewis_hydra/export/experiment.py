@@ -7,8 +7,9 @@ from msgspec import to_builtins
 from omegaconf import OmegaConf
 
 from lewis_hydra.config import Config, keys_without_effect
-from lewis_hydra.config.keys import keys_of
+from lewis_hydra.config.keys import leaves, with_values
 from lewis_hydra.launching.hydra.schema import CONF
+from lewis_hydra.launching.interpolations import THE_SEED, holding_for
 
 # These say where and how a run was carried out, which is the reader's to choose.
 _LEFT_OUT = ("seed", "device", "wandb", "training.checkpoint_seconds")
@@ -20,21 +21,27 @@ def experiment_name(sweep: str) -> str:
     return f"{name}-export" if (CONF / f"experiment/{name}.yaml").exists() else name
 
 
-def experiment_files(name: str, configs: list[Config]) -> dict[str, str]:
-    """Give the YAML files by path. Every key is written out, so no later default can change it.
+def experiment_files(
+    name: str, configs: list[Config], interpolations: dict[str, str]
+) -> dict[str, str]:
+    """Return the YAML files by path. Every key is written out, so no later default can change it.
 
-    Two kinds of key cannot stand in a grid: a dictionary, which Hydra would merge, and a key
-    without effect, which the launch would reset. They go into an option of the group `variant`
-    instead. The others stay in the grids, since options are slower to compose.
+    Three kinds of key cannot stand in a grid: a dictionary, which Hydra would merge, a key without
+    effect, which the launch would reset, and `${seed}`, which it would resolve too early. They go
+    into an option of the group `variant`. The others stay, since options are slower to compose.
     """
+    by_seed = {key: text for key, text in interpolations.items() if text == THE_SEED}
     by_setting: dict[str, list[Config]] = {}
+    settings = []
     for config in configs:
-        by_setting.setdefault(repr(_values(config)), []).append(config)
-    settings = [_values(runs[0]) for runs in by_setting.values()]
+        setting = _values(with_values(config, holding_for(config, by_seed)))
+        if repr(setting) not in by_setting:
+            settings.append(setting)
+        by_setting.setdefault(repr(setting), []).append(config)
     varying = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
     apart = {key for runs in by_setting.values() for key in keys_without_effect(runs[0])}
     apart |= {key for key in varying if any(_has_dict(setting[key]) for setting in settings)}
-    in_grid = [key for key in varying if key not in (*apart, "recipe")]
+    in_grid = [key for key in varying if key not in (*apart, *by_seed, "recipe")]
 
     variants: dict[str, str] = {}  # each one's name, by its file's text
     grids = []
@@ -49,17 +56,9 @@ def experiment_files(name: str, configs: list[Config]) -> dict[str, str]:
     return files | {f"experiment/{name}.yaml": experiment}
 
 
-def _values(section: Any, prefix: str = "") -> dict[str, Any]:
-    """Give a config's values by dotted key. A dictionary, such as a user's class, is one value."""
-    values: dict[str, Any] = {}
-    for name, key in keys_of(section.__class__).items():
-        if prefix + name in _LEFT_OUT:
-            continue
-        if key.section:
-            values |= _values(getattr(section, name), f"{prefix}{name}.")
-        else:
-            values[prefix + name] = to_builtins(getattr(section, name))
-    return values
+def _values(config: Config) -> dict[str, Any]:
+    """Return a config's values by dotted key. A dictionary, such as a user's class, is one."""
+    return {k: to_builtins(value) for k, _, value in leaves(config) if not k.startswith(_LEFT_OUT)}
 
 
 def _has_dict(value: Any) -> bool:

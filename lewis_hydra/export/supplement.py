@@ -9,11 +9,12 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from lewis_hydra.analysis.rows import all_columns, result_rows
+from lewis_hydra.analysis.records import all_columns
+from lewis_hydra.analysis.rows import result_rows
 from lewis_hydra.config import Config, ids_by_seed
 from lewis_hydra.config.corrections import corrections_for
+from lewis_hydra.config.game import SPLITS
 from lewis_hydra.config.parts import user_classes
-from lewis_hydra.config.schema import SPLITS
 from lewis_hydra.config.validation import normalised
 from lewis_hydra.errors import UserError
 from lewis_hydra.export.anonymity import Anonymity
@@ -22,11 +23,12 @@ from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.hydra.errors import plain_errors
 from lewis_hydra.launching.hydra.expansion import expand
+from lewis_hydra.launching.interpolations import interpolations_of
 from lewis_hydra.metrics import registry
 from lewis_hydra.store import RunFolder, Store, formats
 from lewis_hydra.store.code import as_stand_in, digests_in, load_files
 from lewis_hydra.store.files import Content, Json, token
-from lewis_hydra.store.sweeps import runs_of
+from lewis_hydra.store.sweeps import Sweep, find_sweep, folders_of
 from lewis_hydra.tables import as_csv, plural
 
 log = logging.getLogger(__name__)
@@ -64,18 +66,21 @@ _OPTIONAL = {
 }
 
 
-def export(store: Store, sweep: str, target: Path, allowed: list[str]) -> tuple[int, str]:
+def export(store: Store, sweep_name: str, target: Path, allowed: list[str]) -> tuple[int, str]:
     """Write the folder whole or not at all. Returns how many runs, and the experiment's name."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} exists already: name a new folder, or an empty one")
-    folders, name = _runs_with_parents(store, sweep), experiment_name(sweep)
+    sweep = find_sweep(store, sweep_name)
+    folders = _runs_with_parents(store, sweep)
+    name = experiment_name(sweep.name)
     anonymity = Anonymity(store, folders, allowed)
     anonymity.check("the sweep's name", name)
     configs = [_with_later_metrics(folder) for folder in folders]
     for folder, config in zip(folders, configs, strict=True):
         for key, words in _user_words(config).items():
             anonymity.check(f"{key} of run {folder.run_id}", repr(words))
-    texts = experiment_files(name, configs) | _tables(store, folders)
+    texts = experiment_files(name, configs, interpolations_of(sweep, configs))
+    texts |= _tables(store, folders)
     for given in {given for config in configs for given in _given_files(config)}:
         redacted = anonymity.redacted(given)
         texts = {path: text.replace(given, redacted) for path, text in texts.items()}
@@ -103,9 +108,10 @@ def launch_command(folder: str, name: str) -> str:
     return f"lewis-hydra launch -m --config-dir {shlex.quote(folder)} experiment={name}"
 
 
-def _runs_with_parents(store: Store, sweep: str) -> list[RunFolder]:
+def _runs_with_parents(store: Store, sweep: Sweep) -> list[RunFolder]:
     """List the sweep's runs that the store still has, each after the runs that it starts from."""
-    stored, chosen = store.folders(), dict[str, RunFolder]()
+    stored = store.folders()
+    chosen: dict[str, RunFolder] = {}
 
     def choose(run: str) -> None:
         config = stored[run].config()
@@ -118,11 +124,10 @@ def _runs_with_parents(store: Store, sweep: str) -> list[RunFolder]:
             choose(parent)
         chosen[run] = stored[run]
 
-    runs = runs_of(store, sweep)
-    for run in (run for run in stored if run in runs):
-        choose(run)
+    for folder in folders_of(store, sweep):
+        choose(folder.run_id)
     if not chosen:
-        raise UserError(f"every run of the sweep {sweep!r} was removed")
+        raise UserError(f"every run of the sweep {sweep.name!r} was removed")
     return list(chosen.values())
 
 
@@ -142,8 +147,9 @@ def _user_words(config: Config) -> dict[str, object]:
 
 
 def _with_later_metrics(folder: RunFolder) -> Config:
-    """Give a run's config, with any metrics that `rescore` or a later launch has added."""
-    config, result = folder.config(), folder.result() or {}
+    """Return a run's config, with any metrics that `rescore` or a later launch has added."""
+    config = folder.config()
+    result = folder.result() or {}
     scored = [name for name in registry.expand([*registry.REGISTRY]) if name in result]
     extra = config.metrics.extra | folder.metric_specs(result)
     metrics = replace(config.metrics, extra=extra, more=scored or config.metrics.more)
@@ -187,7 +193,8 @@ def _versions(folders: list[RunFolder]) -> list[Json]:
     for folder in folders:
         if provenance := (folder.result() or {}).get("provenance"):
             row = {key: provenance.get(key) for key in (*_VERSIONS, *_HARDWARE)}
-            commit, packages = row["commit"] or "", row.pop("packages") or {}
+            commit = row["commit"] or ""
+            packages = row.pop("packages") or {}
             row["commit"] = commit[:12] + commit[40:]  # a whole one would look like a key
             rows.append({"run_id": folder.run_id} | packages | row)
     return rows
@@ -218,9 +225,10 @@ def _check_ids(folder: Path, name: str, runs: list[RunFolder]) -> None:
         composer = Composer(Command([f"experiment={name}"], True, folder))
         requests = expand(composer, composer.words, Store(folder))
     planned: set[str] = set()
-    for config, seeds in ((request.config, request.seeds) for request in requests):
+    for request in requests:
+        config = request.config
         id_of = ids_by_seed(replace(normalised(config), corrections=corrections_for(config)))
-        planned.update(map(id_of, seeds or [config.seed]))
+        planned.update(map(id_of, request.seeds or [config.seed]))
     if lost := [run.run_id for run in runs if run.run_id not in planned]:
         raise UserError(
             f"nothing was exported: this version would not train {plural(len(lost), 'run')} "

@@ -17,7 +17,7 @@ from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.config.validation import MAX_MEMORY_GB
 from lewis_hydra.help.docstrings import definition, members
 from lewis_hydra.help.texts import Entry, Section, in_range, one_of, read_texts
-from lewis_hydra.launching.hydra.expansion import MAX_RUNS
+from lewis_hydra.launching.hydra.axes import MAX_RUNS
 from lewis_hydra.launching.hydra.schema import (
     CONF,
     LaunchConfig,

@@ -30,7 +30,7 @@ _TOO_LATE = {
 
 
 def check_plan(plan: Plan) -> None:
-    """Refuse what cannot work, and warn of keys that come too late for stored runs."""
+    """Refuse what cannot work, and warn of keys that stored runs will ignore."""
     if any(run.config.wandb.mode == "online" for run in plan.to_run):
         from lewis_hydra.tracking.client import require_api_key
 
@@ -100,7 +100,8 @@ def _warn_of_late_keys(plan: Plan) -> None:
             late.update(key for key in keys if value_at(held, key) != value_at(run.config, key))
     for key, count in late.items():
         advice = next(advice for start, advice in _TOO_LATE.items() if key.startswith(start))
-        log.warning("%s comes too late for %s: %s", key, plural(count, "run"), advice)
+        runs = plural(count, "finished or queued run")
+        log.warning("%s is ignored for %s: %s", key, runs, advice)
 
 
 def _late_keys_asked(run: PlannedRun) -> list[str]:

@@ -1,23 +1,35 @@
 """Add runs to a sweep that exists, as `extend=NAME` does, and say how they differ from its own."""
 
-from collections.abc import Container, Iterator
-from dataclasses import asdict
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
 from typing import Any
 
-from lewis_hydra.analysis.rows import KEYS, config_row
-from lewis_hydra.analysis.settings import differing_keys
-from lewis_hydra.config import Config, flatten, keys_without_effect, science, setting_id
-from lewis_hydra.config.keys import keys_of, with_values
+from lewis_hydra.analysis.columns import declared
+from lewis_hydra.analysis.design import Design
+from lewis_hydra.analysis.records import RunRecord
+from lewis_hydra.config import Config, flatten, keys_without_effect, science
+from lewis_hydra.config.keys import keys_of
 from lewis_hydra.config.parts import user_classes
 from lewis_hydra.errors import UserError
+from lewis_hydra.launching.hydra.composition import names_read
 from lewis_hydra.launching.hydra.schema import run_config
+from lewis_hydra.launching.interpolations import (
+    can_resolve,
+    holding_for,
+    interpolations_of,
+    resolved,
+)
 from lewis_hydra.launching.plan import Plan, distinct
 from lewis_hydra.launching.printing import first_lines, some_values
 from lewis_hydra.launching.requested import RequestedRun, value_at
-from lewis_hydra.store import RunFolder, Store
+from lewis_hydra.store import Store
 from lewis_hydra.store.folder import readable_configs
-from lewis_hydra.store.sweeps import read_sweeps, runs_of
+from lewis_hydra.store.sweeps import find_sweep, folders_of, read_sweeps
 from lewis_hydra.tables import plural
+
+log = logging.getLogger(__name__)
 
 # What was read from a stored file depends on these keys, so they change only with the file.
 _KEYS_OF_DATA = [
@@ -33,47 +45,70 @@ def extend(store: Store, name: str, changes: list[RequestedRun]) -> list[Request
 
     The settings come from the store, so they keep the code and the data that they were run with.
     """
-    if not (stored := [folder.config() for folder in _folders(store, runs_of(store, name))]):
-        raise UserError(f"extend={name}: every run of that sweep has been removed")
-    following = _following_the_seed(stored)
-    by_setting: dict[str, list[Config]] = {}
-    for config in stored:
-        ignored = {"seed", *following, *keys_without_effect(config)}
-        values = {key: value for key, value in _values(config).items() if key not in ignored}
-        by_setting.setdefault(repr(values), []).append(config)
+    sweep = find_sweep(store, name)
+    folders = folders_of(store, sweep)
+    stored = readable_configs(folders)
+    if not stored:
+        raise UserError(f"extend={name}: every run of that sweep has been removed or is damaged")
+    if damaged := len(folders) - len(stored):
+        log.warning("extend=%s leaves out %s with a damaged config", name, plural(damaged, "run"))
+    interpolations = interpolations_of(sweep, stored)
+    settings = _by_setting(stored, interpolations).values()
     classes = {key for config in stored for key in user_classes(config)}
-    varying = _varying_keys([runs[0] for runs in by_setting.values()], classes)
+    design = Design([RunRecord.of(runs[0], [sweep]) for runs in settings])
+    varying = [declared(column).key for column in design.differing if column != "learner"]
 
     requested = []
     for change in changes:
-        for runs in by_setting.values():
+        _check_resolvable(interpolations, change)
+        for runs in settings:
             typed = _for_its_classes(_typed(change), runs[0], classes)
+            texts = holding_for(runs[0], interpolations)
+            texts = {key: text for key, text in texts.items() if key not in typed}
+            texts |= holding_for(change.config, change.interpolations)
+            setting = _changed(runs[0], typed)
+            asked = {key: change.asked[key] for key in typed}
             seeds = [config.seed for config in runs]
             if "seed" in typed:
-                seeds = list(change.seeds) or [typed["seed"]]
-            kept = [key for key in varying if key not in (*typed, *following)]
-            choices = {**{key: value_at(runs[0], key) for key in kept}, **change.choices}
+                seeds = list(change.seeds) or [setting.seed]
             for seed in seeds:
-                setting = with_values(runs[0], dict.fromkeys(["seed", *following], seed))
-                requested.append(_request(setting, typed, change)._replace(choices=choices))
+                config = resolved(replace(setting, seed=seed), texts)
+                choices = {key: value_at(config, key) for key in varying if key not in typed}
+                choices |= change.choices
+                requested.append(
+                    RequestedRun(config, asked, choices, interpolations=texts, stored=runs[0])
+                )
     return requested
 
 
-def _varying_keys(settings: list[Config], classes: set[str]) -> list[str]:
-    """List the keys in which a sweep's settings differ, as they are typed, for its plan."""
-    columns = differing_keys([config_row(config) for config in settings], ())
-    keys = [KEYS.get(column, column) for column in columns if column != "learner"]
-    return [f"{key}._target_" if key in classes else key for key in keys]
+def _by_setting(
+    configs: list[Config], interpolations: Mapping[str, str]
+) -> dict[str, list[Config]]:
+    """Group the runs that differ only in the seed and in what follows from it."""
+    settings: dict[str, list[Config]] = {}
+    for config in configs:
+        at_zero = resolved(replace(config, seed=0), holding_for(config, interpolations))
+        no_effect = keys_without_effect(config)
+        values = {key: value for key, value in _values(at_zero).items() if key not in no_effect}
+        settings.setdefault(repr(values), []).append(config)
+    return settings
 
 
-def _request(setting: Config, typed: dict[str, Any], change: RequestedRun) -> RequestedRun:
-    config = _changed(setting, typed | {"seed": setting.seed})
-    asked = {key: change.asked[key] for key in typed}
-    return RequestedRun(config, asked, values_without=lambda _: setting)
+def _check_resolvable(interpolations: Mapping[str, str], change: RequestedRun) -> None:
+    """Refuse to change a key that is read by an interpolation which only Hydra can work out."""
+    changed = {key.rpartition(".")[2] for key in change.asked}
+    for key, text in interpolations.items():
+        name = re.split(r"\.\d", key)[0]  # of the list, for one of its items
+        settled = name in change.asked or key.startswith("wandb.") or can_resolve(key, text)
+        if not settled and changed & names_read({key: text}):
+            raise UserError(
+                f"extend cannot work out {key}={text} again: give {name} a value too, "
+                "or launch the whole command again with the same name"
+            )
 
 
 def _typed(change: RequestedRun) -> dict[str, Any]:
-    """Give the keys of a run that were typed beside `extend`, or set by a typed option."""
+    """Return the keys of a run that were typed beside `extend`, or set by a typed option."""
     if "recipe" in change.asked:
         raise UserError("extend keeps each run's recipe: for another one, launch a new sweep")
     if set(change.referenced) - {"seed"}:
@@ -111,50 +146,38 @@ def _changed(config: Config, typed: dict[str, Any]) -> Config:
     return run_config(values)
 
 
-def _following_the_seed(configs: list[Config]) -> list[str]:
-    """Find the keys that were given as ${seed}: those that equal the seed in every run."""
-    if len({config.seed for config in configs}) == 1:
-        return []
-    keys = [key for key, value in _values(configs[0]).items() if type(value) is int]
-    return [k for k in keys if k != "seed" and all(value_at(c, k) == c.seed for c in configs)]
-
-
 def describe_additions(plan: Plan, name: str) -> Iterator[str]:
     """Say how a plan's runs differ from those of the sweep that they join, if it exists."""
-    ids = next((sweep.runs for sweep in read_sweeps(plan.store) if sweep.name == name), frozenset())
-    added = [run.config for run in plan.runs if run.folder.run_id not in ids]
-    if not (added and (stored := readable_configs(_folders(plan.store, ids)))):
+    sweep = next((sweep for sweep in read_sweeps(plan.store) if sweep.name == name), None)
+    if sweep is None:
         return
-    held, new = _settings(stored), _settings(added)
-    others = [_values(config) for setting, config in new.items() if setting not in held]
-    sweep = f"sweep {name} has {plural(len(stored), 'run')} of {plural(len(held), 'setting')}"
+    added = [run.config for run in plan.runs if run.folder.run_id not in sweep.runs]
+    stored = readable_configs(folders_of(plan.store, sweep)) if added else []
+    if not stored:
+        return
+    held = _by_setting(stored, interpolations_of(sweep, stored))
+    new = _by_setting(added, plan.interpolations)
+    others = [_values(runs[0]) for setting, runs in new.items() if setting not in held]
+    has = f"sweep {name} has {plural(len(stored), 'run')} of {plural(len(held), 'setting')}"
     if not others:
-        yield f"{sweep}. This adds seeds to {'all' if len(new) == len(held) else len(new)} of them"
+        yield f"{has}. This adds seeds to {'all' if len(new) == len(held) else len(new)} of them"
         return
-    lines = list(_new_values(list(map(_values, held.values())), others))
+    lines = list(_new_values([_values(runs[0]) for runs in held.values()], others))
     how = "with other values:" if lines else "in new combinations of its values"
-    yield f"{sweep}. This adds {plural(len(others), 'setting')} {how}"
+    yield f"{has}. This adds {plural(len(others), 'setting')} {how}"
     yield from first_lines(lines, "keys", _KEYS_SHOWN)
 
 
 def _new_values(held: list[dict[str, Any]], added: list[dict[str, Any]]) -> Iterator[str]:
     for key in dict.fromkeys(key for values in (*added, *held) for key in values):
-        has, gets = (distinct(values.get(key) for values in side) for side in (held, added))
+        if key == "seed":
+            continue
+        has = distinct(values.get(key) for values in held)
+        gets = [values.get(key) for values in added]
         if unseen := distinct([*has, *gets])[len(has) :]:
             yield f"{key}: {some_values(unseen)}, where it has {some_values(has)}"
 
 
-def _folders(store: Store, ids: Container[str]) -> list[RunFolder]:
-    return [folder for run, folder in store.folders().items() if run in ids]
-
-
-def _settings(configs: list[Config]) -> dict[str, Config]:
-    """Give one config for each setting, by the setting's id."""
-    following = ["seed", *_following_the_seed(configs)]
-    at_zero = (with_values(config, dict.fromkeys(following, 0)) for config in configs)
-    return {setting_id(config): config for config in at_zero}
-
-
 def _values(config: Config) -> dict[str, Any]:
-    """Give the recipe, and the keys that decide the results."""
+    """Return the recipe, and the keys that decide the results."""
     return {"recipe": config.recipe} | flatten(science(config))

@@ -9,12 +9,14 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple
 
-from lewis_hydra.analysis.rows import config_row, describe_failures, result_rows
+from lewis_hydra.analysis.records import RunRecord, Runs
+from lewis_hydra.analysis.rows import describe_failures, result_rows
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.backends import Backend, choose_backend, same_command, wait_for
 from lewis_hydra.launching.checks import check_plan, check_user_code, temporary_store
 from lewis_hydra.launching.cost import is_small
 from lewis_hydra.launching.existing_sweep import describe_additions, extend
+from lewis_hydra.launching.hydra.application import run_as_hydra_application
 from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.hydra.errors import plain_errors
@@ -26,7 +28,6 @@ from lewis_hydra.launching.slots import may_use_gpu
 from lewis_hydra.store import Store, sweeps
 from lewis_hydra.store.claims import LIVE, run_state
 from lewis_hydra.store.code import source_version
-from lewis_hydra.store.files import Json
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.tables import plural
 from lewis_hydra.user_code.sources import code_folders
@@ -42,7 +43,7 @@ class LaunchResult(NamedTuple):
     store: Store
     name: str  # of its sweep
     runs: list[PlannedRun]
-    rows: list[Json] | None  # None after a dry run
+    rows: Runs | None  # None after a dry run
     lines: list[str]  # to print at the end
     succeeded: bool = True
 
@@ -53,14 +54,15 @@ def launch(
     """Carry out a command. Hydra's errors come out as a `UserError`."""
     with plain_errors():
         composer = Composer(command)
-        return composer.run_as_hydra_application(lambda: Launch(composer, make_backend).run())
+        return run_as_hydra_application(composer, lambda: Launch(composer, make_backend).run())
 
 
 class Launch:
     """Takes the steps of a launch: once for a grid, and once for each batch of a search."""
 
     def __init__(self, composer: Composer, make_backend: Callable[[Composer], Backend]) -> None:
-        self.composer, self.keys = composer, composer.launch_keys
+        self.composer = composer
+        self.keys = composer.launch_keys
         _check_launch_keys(composer)
         self.store = Store.at(self.keys["outputs"])
         self.backend = make_backend(composer)
@@ -148,14 +150,22 @@ class Launch:
     def _record_sweep(self, plan: Plan) -> None:
         date = datetime.now(UTC).isoformat(timespec="milliseconds")
         runs = frozenset(run.folder.run_id for run in plan.runs)
-        text, commit = self.composer.command.text, source_version()["commit"]
-        sweeps.record(self.store, sweeps.Sweep(self.name, text, date, commit, runs))
+        sweep = sweeps.Sweep(
+            self.name,
+            self.composer.command.text,
+            date,
+            source_version()["commit"],
+            runs,
+            axes=tuple(plan.varying),
+            interpolations=plan.interpolations,
+        )
+        sweeps.record(self.store, sweep)
 
     def _sweep_name(self, content: list[str], topic: str) -> str:
-        """Give the name that was typed, or else one with a hash, so resuming makes no new sweep."""
-        experiment = self.composer.master.hydra.runtime.choices.get("experiment")
+        """Return the typed name, or else one with a hash, so resuming makes no new sweep."""
+        topic = self.composer.experiment or topic
         digest = sha256(ascii(content).encode()).hexdigest()[:6]
-        return self.keys["name"] or self.keys["extend"] or f"{experiment or topic}-{digest}"
+        return self.keys["name"] or self.keys["extend"] or f"{topic}-{digest}"
 
     def _outcome(self) -> LaunchResult:
         runs = list(self.runs.values())
@@ -166,7 +176,7 @@ class Launch:
         lines = list(self._closing_lines(runs, rows))
         return LaunchResult(self.store, self.name, runs, rows, lines, succeeded)
 
-    def _closing_lines(self, runs: list[PlannedRun], rows: list[Json]) -> Iterator[str]:
+    def _closing_lines(self, runs: list[PlannedRun], rows: Runs) -> Iterator[str]:
         states = Counter(row["status"] for row in rows)
         tally = ", ".join(f"{count} {state}" for state, count in states.items())
         where = runs[0].folder.path if len(runs) == 1 else self.store.root
@@ -184,8 +194,9 @@ class Launch:
     def _search(self) -> LaunchResult:
         from lewis_hydra.launching.search import Search
 
-        def train_batch(requested: list[RequestedRun]) -> list[Json] | None:
-            self._train(plan := self._plan(requested), wait=True)
+        def train_batch(requested: list[RequestedRun]) -> Runs | None:
+            plan = self._plan(requested)
+            self._train(plan, wait=True)
             return None if self.keys["dry_run"] else _rows(self.store, plan.runs)
 
         search = Search(self.composer, self.planner, train_batch, self.backend.say)
@@ -201,22 +212,22 @@ class Launch:
         return outcome._replace(lines=lines, succeeded=completed and not cut_short)
 
 
-def planned_row(run: PlannedRun) -> Json:
+def planned_row(run: PlannedRun) -> RunRecord:
     """Make the row of `results` for a run that the store does not hold."""
     known = {"run_id": run.folder.run_id, "status": run.state, "reason": run.reason}
-    return config_row(run.config) | known
+    return RunRecord.of(run.config) | known
 
 
-def _rows(store: Store, runs: list[PlannedRun]) -> list[Json]:
-    """Give a row of `results` for every planned run, even if its folder is gone."""
+def _rows(store: Store, runs: list[PlannedRun]) -> Runs:
+    """Return a row of `results` for every planned run, even if its folder is gone."""
     planned = {run.folder.run_id: run for run in runs}
     rows = result_rows(store, planned)
     for run_id in sorted(planned.keys() - {row["run_id"] for row in rows}):
-        run, lost = planned[run_id], "its folder was deleted or damaged"
+        run = planned[run_id]
         # Another launch may have claimed it a moment ago, and be about to write its config.
         state = "skipped" if run.reason else run_state(run.folder, LiveOwners(store))
         state = state if state in ("skipped", *LIVE) else "failed"
-        reason = lost if state == "failed" else run.reason
+        reason = "its folder was deleted or damaged" if state == "failed" else run.reason
         rows.append(planned_row(run) | {"status": state, "reason": reason})
     return rows
 
@@ -230,15 +241,15 @@ def _topic(plan: Plan) -> str:
 def _check_launch_keys(composer: Composer) -> None:
     """Check the keys that hold for the whole launch. `validate` checks those of a run."""
     keys = composer.launch_keys
-    workers, name = keys["workers"], keys["name"]
+    workers = keys["workers"]
+    name = keys["name"]
     if workers is not None and not 1 <= workers <= 1024:
         raise UserError(f"workers must be from 1 to 1,024, not {workers}")
     if not keys["outputs"].strip():
         raise UserError("outputs must name a folder")
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= 200):
         raise UserError(f"name must be one line of 1 to 200 characters, not {name[:200]!r}")
-    chosen = composer.master.hydra.runtime.choices
-    if keys["extend"] is not None and (composer.searches or chosen.get("experiment")):
+    if keys["extend"] is not None and (composer.searches or composer.experiment):
         raise UserError("extend repeats a stored sweep's settings, not an experiment or a search")
     if keys["objective"] is not None and not composer.searches:
         log.warning("objective has no effect: it needs hydra/sweeper=optuna")

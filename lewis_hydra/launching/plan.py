@@ -57,6 +57,7 @@ class Plan:
     runs: list[PlannedRun]
     duplicates: int  # how many requested runs were the same as another
     pins: Pins  # the user's files, named by their content
+    interpolations: dict[str, str]  # by key, a text such as ${seed} that gave some run its value
 
     @cached_property
     def to_run(self) -> list[PlannedRun]:
@@ -72,7 +73,7 @@ class Plan:
 
     @cached_property
     def varying(self) -> dict[str, list[Any]]:
-        """Give the keys and groups that tell these runs apart, with their values."""
+        """The keys and groups that tell these runs apart, with their values."""
         found = {}
         for key in dict.fromkeys(key for run in self.runs for key in run.choices):
             given = [run.choices[key] for run in self.runs if key in run.choices]
@@ -81,7 +82,7 @@ class Plan:
         return found
 
     def on_the_cpu(self) -> "Plan":
-        """Give the same plan with device=cpu in place of device=auto."""
+        """Return the same plan with device=cpu in place of device=auto."""
         runs = [
             run._replace(config=replace(run.config, device="cpu"))
             if run.config.device == "auto"
@@ -126,13 +127,19 @@ class Planner:
         self, requests: list[RequestedRun], redo: Callable[[str], bool] = lambda _: False
     ) -> Plan:
         """Give each requested run its id and its state. `redo` says which ids to train again."""
-        folders, live_owners = self.store.folders(), LiveOwners(self.store)
+        folders = self.store.folders()
+        live_owners = LiveOwners(self.store)
         resolved = [(request, self.resolve(request)) for request in requests]
         warn_of_keys_without_effect(resolved)
         runs: dict[str, PlannedRun] = {}
+        interpolations: dict[str, str] = {}
         left_to_redo = trash.left_to_redo(self.store)
         for request, setting in resolved:
-            unplayable, no_effect = _why_unplayable(setting), keys_without_effect(setting)
+            unplayable = _why_unplayable(setting)
+            no_effect = keys_without_effect(setting)
+            interpolations |= {
+                k: v for k, v in request.interpolations.items() if k not in no_effect
+            }
             choices = {key: v for key, v in request.choices.items() if key not in no_effect}
             for name, config in self.runs_by_id(request, setting, folders).items():
                 if name in runs:
@@ -149,7 +156,7 @@ class Planner:
                 seeded = choices | {"seed": config.seed}
                 runs[name] = PlannedRun(config, folder, state, reason, damage, seeded)
         asked = sum(len(request.seeds) or 1 for request in requests)
-        return Plan(self.store, list(runs.values()), asked - len(runs), self.pins)
+        return Plan(self.store, list(runs.values()), asked - len(runs), self.pins, interpolations)
 
     def now_and_later(
         self, requests: list[RequestedRun]
@@ -179,7 +186,7 @@ class Planner:
     def runs_by_id(
         self, request: RequestedRun, resolved: Config, stored: Container[str]
     ) -> dict[str, Config]:
-        """Give the id and the config to store for each of a request's seeds.
+        """Return the id and the config to store for each of a request's seeds.
 
         A key without effect makes no new run, so it is reset. But if the store already has the run
         with that key, the stored run is used.

@@ -65,8 +65,11 @@ class Pool:
     """Hands runs to workers, one for each slot, and replaces any worker that dies."""
 
     def __init__(self, owner: Owner, slots: list[WorkerSlot], observer: Observer) -> None:
-        self.owner, self.free, self.observer = owner, list(slots), observer
+        self.owner = owner
+        self.free = list(slots)
+        self.observer = observer
         self.workers: list[_Worker] = []
+        self.busy: dict[_Worker, RunFolder] = {}
         self.warnings: set[str] = set()
         self.states: dict[RunFolder, str] = {}
         self.waiting: deque[RunFolder] = deque()
@@ -76,7 +79,8 @@ class Pool:
     def run(self, folders: list[RunFolder], signals: list[int]) -> dict[RunFolder, str]:
         """Train the runs until all end or a signal stops them, and return each one's state."""
         self.states = dict.fromkeys(folders, "queued")
-        self.waiting, deadline = deque(folders), math.inf
+        self.waiting = deque(folders)
+        deadline = math.inf
         try:
             while True:
                 if not signals:
@@ -85,7 +89,7 @@ class Pool:
                     deadline = self._ask_to_stop()
                     hint = " (Ctrl-C again does not wait)" if signal.SIGINT in signals else ""
                     log.warning("stopping: runs have %s s to save%s", STOP_SECONDS, hint)
-                if not self._busy:
+                if not self.busy:
                     return self.states
                 self._listen()
                 if signals.count(signal.SIGINT) > 1 or time.monotonic() > deadline:
@@ -95,31 +99,30 @@ class Pool:
             for worker in list(self.workers):
                 self._retire(worker, deadline)
 
-    @property
-    def _busy(self) -> list["_Worker"]:
-        return [worker for worker in self.workers if worker.folder is not None]
-
     def _hand_out(self) -> None:
         """Give the waiting runs to the workers that are idle, and then to new ones."""
         faulty = self.set_aside.values()
         for worker in self.workers:
-            if self.waiting and worker.folder is None and worker.slot.gpu not in faulty:
-                worker.assign(self.owner, self.waiting.popleft())
+            if self.waiting and worker not in self.busy and worker.slot.gpu not in faulty:
+                self._assign(worker)
         for slot in [slot for slot in self.free if slot.gpu not in faulty][: len(self.waiting)]:
             self.free.remove(slot)
             self.workers.append(_Worker(slot))
-            self.workers[-1].assign(self.owner, self.waiting.popleft())
+            self._assign(self.workers[-1])
+
+    def _assign(self, worker: "_Worker") -> None:
+        self.busy[worker] = self.waiting.popleft()
+        worker.assign(self.owner, self.busy[worker])
 
     def _listen(self) -> None:
-        ready = wait([worker.pipe for worker in self._busy], timeout=0.2)
-        for worker in self._busy:
+        ready = wait([worker.pipe for worker in self.busy], timeout=0.2)
+        for worker in list(self.busy):
             if worker.pipe in ready or worker.process.poll() is not None:
                 self._handle(worker, worker.receive())
 
     def _handle(self, worker: "_Worker", message: Report | None) -> None:
-        assert worker.folder is not None
         if isinstance(message, Stepped):
-            self.observer(worker.folder, message)
+            self.observer(self.busy[worker], message)
         elif isinstance(message, Warned):
             if message.message not in self.warnings:
                 self.warnings.add(message.message)
@@ -136,8 +139,7 @@ class Pool:
                 self._record_death(worker, "failed", f"crashed with status {status}")
 
     def _end(self, worker: "_Worker", state: str) -> None:
-        folder, worker.folder = worker.folder, None
-        assert folder is not None
+        folder = self.busy.pop(worker)
         if state == "failed" and worker.slot.gpu and self._try_another_gpu(folder, worker.slot.gpu):
             return
         self.states[folder] = state
@@ -163,11 +165,11 @@ class Pool:
         return True
 
     def _record_death(self, worker: "_Worker", state: str, cause: str) -> None:
-        assert worker.folder is not None
+        folder = self.busy[worker]
         with suppress(OSError):
-            if claim := take(worker.folder, self.owner):
+            if claim := take(folder, self.owner):
                 claim.update(state=state, reason=f"its worker {cause}")
-        self._end(worker, state if worker.folder.result() is None else "done")
+        self._end(worker, state if folder.result() is None else "done")
 
     def _ask_to_stop(self) -> float:
         """Tell every worker to save and exit, and return the time by which it must have."""
@@ -176,11 +178,10 @@ class Pool:
         return time.monotonic() + STOP_SECONDS
 
     def _kill_busy(self) -> None:
-        for worker in self._busy:
-            assert worker.folder is not None
+        for worker, folder in list(self.busy.items()):
             log.warning(
                 "run %s had not saved, and was killed: it continues from its last checkpoint",
-                worker.folder.run_id,
+                folder.run_id,
             )
             self._retire(worker, deadline=0)
             self._record_death(worker, "interrupted", "did not stop in time, and was killed")
@@ -201,10 +202,8 @@ class _Worker:
             statement = f"from {__name__} import serve; {call}"
             self.process = _start_python(statement, slot, theirs.fileno())
         self.slot = slot
-        self.folder: RunFolder | None = None
 
     def assign(self, owner: Owner, folder: RunFolder) -> None:
-        self.folder = folder
         with suppress(OSError):  # if it has died, `receive` says so
             self.pipe.send((owner, folder))
 
@@ -244,7 +243,8 @@ def _start_python(statement: str, slot: WorkerSlot, descriptor: int) -> "subproc
 
 def serve(descriptor: int, launcher: int, patience: float) -> NoReturn:
     """Be a worker: take runs from the pipe and train them, until the pool closes it."""
-    worker, pipe = os.getpid(), Connection(descriptor)
+    worker = os.getpid()
+    pipe = Connection(descriptor)
     guard = os.fork() or _guard(worker, launcher, pipe, patience)
     os.set_inheritable(descriptor, False)
     prepare_streams()

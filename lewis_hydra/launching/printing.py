@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lewis_hydra.config import Config, label
-from lewis_hydra.config.schema import GameConfig
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.engines.table import ENGINES, choose_engine
 from lewis_hydra.launching.plan import Plan, PlannedRun, distinct, once_per_setting
 from lewis_hydra.launching.slots import may_use_gpu
@@ -59,9 +59,9 @@ def describe_plan(plan: Plan) -> Iterator[str]:
 
 def _describe_data(game: GameConfig) -> str:
     shares = {"train": game.n_train, "validation": game.n_validation, "test": game.n_test}
-    sizes = shares | (game.found["splits"] or {})
+    sizes = shares | (game.given_split or {})
     splits = ", ".join(f"{size:,} {name}" for name, size in sizes.items() if size)
-    read = game.found.get("read") or plural(game.n_inputs, "object")
+    read = (game.found and game.found.get("read")) or plural(game.n_inputs, "object")
     topsim = "; topsim by cosine distance" * game.has_features
     return printable(f"{str(game.data).rpartition('@')[0]}: {read}; {splits}{topsim}")
 

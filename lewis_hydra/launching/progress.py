@@ -39,7 +39,7 @@ def showing_progress(plan: Plan, runs: list[PlannedRun], workers: int) -> Iterat
     def draw(folder: RunFolder, event: Stepped | Ended) -> None:
         news = progress.update(folder, event)
         bar.n = min(1, progress.done / progress.total)
-        bar.set_description_str(f"{news.count}{news.time_left} | {news.run}")
+        bar.set_description_str(f"{news.ended}{news.time_left} | {news.run}")
 
     above_the_bar = cast(TextIO, DummyTqdmFile(sys.stderr))
     with bar, redirect_stderr(above_the_bar):
@@ -58,7 +58,7 @@ def seconds_left(total: float, done: float, elapsed: float, workers: int) -> flo
 class _News(NamedTuple):
     """The parts of a line of progress."""
 
-    count: str  # of the runs that have ended
+    ended: str  # how many runs, and of how many
     run: str
     time_left: str
 
@@ -104,4 +104,4 @@ class _Progress:
         now = time.monotonic()
         if isinstance(event, Ended) or now - self.printed_at > _SECONDS_BETWEEN_LINES:
             self.printed_at = now
-            say(f"[{news.count}] {news.run}{news.time_left}")
+            say(f"[{news.ended}] {news.run}{news.time_left}")

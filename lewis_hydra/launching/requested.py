@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lewis_hydra.config import Config, keys_without_effect
 from lewis_hydra.config.keys import keys_of, with_values
+from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.config.validation import normalised
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.code import PINNED
@@ -24,6 +25,8 @@ class RequestedRun(NamedTuple):
     asked: Mapping[str, str] = {}  # key -> what set it: the key itself, or `group=option`
     choices: Mapping[str, Any] = {}  # by key or group, as the user or the experiment gave them
     referenced: Collection[str] = ()  # the last names of the keys that interpolations read
+    interpolations: Mapping[str, str] = {}  # by key, the text that gave its value
+    stored: Config | None = None  # the run that `extend` made it from
     seeds: Sequence[int] = ()  # if it stands for several runs, which are then checked as one
     # The values that the command would give if these keys were neither typed nor swept.
     values_without: Callable[[Collection[str]], object] | None = None
@@ -37,7 +40,7 @@ def value_at(config: object, key: str) -> Any:
 
 
 def agrees(key: str, asked: Any, held: Any) -> bool:
-    """Say whether a typed value is the one that a planned config holds.
+    """Return whether a typed value is the one that a planned config holds.
 
     Planning completes some values: it adds a digest to the name of a file or a class, and the rest
     of a run's id to its first digits.
@@ -47,7 +50,8 @@ def agrees(key: str, asked: Any, held: Any) -> bool:
         return all(agrees(f"{key}.{k}", asked.get(k), held.get(k)) for k in keys)
     if isinstance(asked, list) and isinstance(held, list):
         return len(asked) == len(held) and all(map(partial(agrees, key), asked, held))
-    if key in ("parent", "agent.sender_from", "agent.receiver_from") and asked and held:
+    names_a_run = key == "parent" or (key in DECLARED and DECLARED[key].names == "run")
+    if names_a_run and asked and held:
         return bool(held.startswith((Path(asked).name, Path(asked).name.rpartition("-")[2])))
     if isinstance(asked, str) and isinstance(held, str) and (file := PINNED.fullmatch(held)):
         return asked == held or Path(asked).name == file[1]
@@ -60,7 +64,8 @@ def check_obeyed(request: RequestedRun, planned: Config) -> None:
         return
     requested = normalised(request.config)
     for key, origin in request.asked.items():
-        asked, held = value_at(requested, key), value_at(planned, key)
+        asked = value_at(requested, key)
+        held = value_at(planned, key)
         if asked != held and not agrees(key, asked, held):
             typed = f"{key}={as_typed(asked)}"
             typed = typed if origin == key else f"{origin} ({typed})"
@@ -79,7 +84,7 @@ def _cause(key: str, held: object, planned: Config) -> str:
 
 
 def reset_keys_without_effect(request: RequestedRun, planned: Config) -> Config | None:
-    """Give a request's config as if it had not asked for the keys and options without effect.
+    """Return a request's config as if it had not asked for the keys and options without effect.
 
     None if there are none. An option of a user's own group is kept, which an export relies on.
     """
@@ -90,9 +95,9 @@ def reset_keys_without_effect(request: RequestedRun, planned: Config) -> Config 
         for key, origin in request.asked.items()
         if origin not in effective and re.split("[.=]", origin)[0] in keys_of(Config)
     }
-    if not (chosen_by and request.values_without):
+    if not chosen_by:
         return None
-    given = request.values_without(chosen_by.values())
+    given = request.values_without(chosen_by.values()) if request.values_without else request.stored
     values = {key: value_at(given, key) for key in chosen_by}
     # The value that a key goes back to must have no effect either. If it is
     # agent.reset_receiver_every, a reset after the run's end could turn into one before it.

@@ -12,34 +12,31 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
-from lewis_hydra.analysis.rows import find_column
-from lewis_hydra.analysis.settings import numbers
+from lewis_hydra.analysis.columns import DECLARED, declared, find_column
+from lewis_hydra.analysis.grouping import numbers
+from lewis_hydra.analysis.records import RunRecord, Runs
 from lewis_hydra.config import Config
-from lewis_hydra.config.schema import SPLITS
+from lewis_hydra.config.game import SPLITS
 from lewis_hydra.errors import UserError
+from lewis_hydra.launching.hydra.axes import swept_values
 from lewis_hydra.launching.hydra.command import key_of, last_of_each_key, parse
 from lewis_hydra.launching.hydra.composition import Composer
-from lewis_hydra.launching.hydra.expansion import expand, swept_values
+from lewis_hydra.launching.hydra.expansion import expand
+from lewis_hydra.launching.hydra.private import Callbacks
 from lewis_hydra.launching.plan import Planner
 from lewis_hydra.launching.printing import some_values
 from lewis_hydra.launching.requested import RequestedRun
 from lewis_hydra.metrics import registry
 from lewis_hydra.metrics.registry import EXTRA, LENGTH, REGISTRY, USUAL, metric_of
-from lewis_hydra.store.files import Json
 from lewis_hydra.tables import assignments, plural, printable, show
 
-_ACCURACY = ("_acc", "_acc_weighted", "_acc_noisy")  # after a split's name
-_ACCURACIES = [split + ending for split in ("train", "val", "test") for ending in _ACCURACY]
-_HIGHER_IS_BETTER = (*_ACCURACIES, "holdout_acc", "converged", "learning_speed", "agreement")
-_LOWER_IS_BETTER = ("steps", "steps_to_converge", "train_seconds")
 _NEITHER_IS_BETTER = ("message_entropy", "distinct_messages", "mean_length", "mean_length_weighted")
-_KNOWN = (*_HIGHER_IS_BETTER, *_LOWER_IS_BETTER, *REGISTRY)
+_EFFORTS = [column.name for column in DECLARED if column.better == "lower"]  # steps and seconds
 _LAUNCHER = {"_target_": "hydra_plugins.lewis_hydra_launcher.BatchLauncher"}
 
 
@@ -55,12 +52,10 @@ class Objective(NamedTuple):
     @property
     def direction(self) -> str:
         """Say which way is better, for a search that does not set `hydra.sweeper.direction`."""
-        metric = None if self.column in _NEITHER_IS_BETTER else metric_of(self.column)
-        if self.column in _LOWER_IS_BETTER or (metric and metric.lower_is_better):
-            return "minimize"
-        if self.column in _HIGHER_IS_BETTER or metric or self.column.endswith(_ACCURACY):
-            return "maximize"
-        similar = set(get_close_matches(self.column, _KNOWN, n=1, cutoff=0.8)) - {self.column}
+        better = declared(self.column).better
+        if better and self.column not in _NEITHER_IS_BETTER:
+            return "minimize" if better == "lower" else "maximize"
+        similar = set(get_close_matches(self.column, _results(), n=1, cutoff=0.8)) - {self.column}
         hint = f" (or did you mean {similar.pop()}?)" if similar else ""
         raise UserError(
             f"objective={self.column} needs hydra.sweeper.direction=maximize or minimize{hint}"
@@ -78,23 +73,30 @@ class Objective(NamedTuple):
                 raise UserError(f"objective={self.column} needs 'metrics.more=[{metric.name}]'")
         elif not (config.game.task or probed):
             user_metrics = [EXTRA + name for name in config.metrics.extra]
-            further = [s + end for s in config.game.splits[len(SPLITS) :] for end in _ACCURACY]
-            find_column(self.column, [*_KNOWN, *user_metrics, *further])
+            further_splits = config.game.splits[len(SPLITS) :]
+            find_column(self.column, [*_results(*further_splits), *user_metrics])
 
-    def value(self, rows: list[Json], direction: str) -> float:
+    def value(self, rows: Runs, direction: str) -> float:
         """Average the column over a trial's runs."""
         for row in rows:
             if row["status"] != "done":
                 reason = f": {row['reason']}" if row["reason"] else ""
                 raise NoValueError(f"run {row['run_id']} is {row['status']}{reason}")
-            if self.column in _LOWER_IS_BETTER and not _has_learnt(row, self.column):
+            if self.column in _EFFORTS and not _has_learnt(row, self.column):
                 return -inf if direction == "maximize" else inf  # giving up early is not quick
             if not numbers([row], column := find_column(self.column, row)):
                 raise NoValueError(f"run {row['run_id']} has no {self.column}")
         return fmean(numbers(rows, column))
 
 
-def _has_learnt(row: Json, column: str) -> bool:
+def _results(*further_splits: str) -> set[str]:
+    """Return our columns that a search may aim at."""
+    splits = ("train", "val", "test", *further_splits)
+    names = [column.name for column in DECLARED if column.better]
+    return {name.replace("SPLIT", split) for name in (*names, *REGISTRY) for split in splits}
+
+
+def _has_learnt(row: RunRecord, column: str) -> bool:
     reached = row["stop_reason"] == "reached" and column != "steps_to_converge"
     return bool(row["converged"] or reached)
 
@@ -104,7 +106,7 @@ class _DryRunEndedError(Exception):
 
 
 @dataclass
-class Trial:
+class SearchTrial:
     """One point that the sweeper chose, with its runs and what they gave."""
 
     words: list[str]  # those that the sweeper chose
@@ -115,7 +117,7 @@ class Trial:
 
     @property
     def return_value(self) -> Any:
-        """Give the sweeper the trial's value. It reads nothing else of what Hydra calls a job."""
+        """The trial's value. A sweeper reads nothing else of what Hydra calls a job."""
         if self.error:
             raise self.error
         return self.values[0] if len(self.values) == 1 else self.values
@@ -131,17 +133,20 @@ class Search:
         self,
         composer: Composer,
         planner: Planner,
-        train: Callable[[list[RequestedRun]], list[Json] | None],
+        train: Callable[[list[RequestedRun]], Runs | None],
         say: Callable[[str], None],
     ) -> None:
-        self.composer, self.planner, self.train, self.say = composer, planner, train, say
+        self.composer = composer
+        self.planner = planner
+        self.train = train
+        self.say = say
         columns = composer.launch_keys["objective"]
-        columns = columns if isinstance(columns, list) else [] if columns is None else [columns]
-        self.objectives = [Objective(str(column)) for column in columns]
-        overrides = last_of_each_key([*composer.base.params, *composer.words])
+        columns = columns if isinstance(columns, list) else [columns]
+        self.objectives = [Objective(str(column)) for column in columns if column is not None]
+        overrides = last_of_each_key([*composer.base.sweeper_params, *composer.words])
         self.words = [str(override.input_line) for override in overrides]
         self.fixed = [word for word in self.words if not parse(word).is_sweep_override()]
-        self.trials: list[Trial] = []
+        self.trials: list[SearchTrial] = []
         self.config = self._sweepers_config()
 
     def run(self) -> bool:
@@ -190,12 +195,13 @@ class Search:
         return not all(trial.error for trial in self.trials)
 
     def _for_the_sweeper(self, word: str) -> str:
-        """Spell an override for the sweeper, and print the values that it can draw.
+        """Rewrite an override for the sweeper, and print the values that it can draw.
 
         The files of a swept group are read now, so that later edits do not reach the search.
         """
         override = parse(word)
-        key, sweep = override.get_key_element(), override.value()
+        key = override.get_key_element()
+        sweep = override.value()
         if isinstance(sweep, IntervalSweep):
             kind = "whole number" if type(sweep.start) is type(sweep.end) is int else "number"
             self.say(f"{key} can be any {kind} from {sweep.start} to {sweep.end}, both included")
@@ -236,7 +242,7 @@ class Search:
             sweeper.storage = None
         return config
 
-    def _run_batch(self, batch: Sequence[Sequence[str]]) -> list[Trial]:
+    def _run_batch(self, batch: Sequence[Sequence[str]]) -> list[SearchTrial]:
         trials = [self._trial(words) for words in batch]
         if playable := [trial for trial in trials if not trial.error]:
             trained = self.train([run for trial in playable for run in trial.requests])
@@ -259,26 +265,29 @@ class Search:
             self.say(f"trial {len(self.trials)}: {self._describe(trial)}")
         return trials
 
-    def _trial(self, words: Sequence[str]) -> Trial:
+    def _trial(self, words: Sequence[str]) -> SearchTrial:
         """Plan a trial. A mistyped key ends the search, and a refused value only this trial."""
         fixed = {key_of(parse(word)) for word in self.fixed}
         chosen = [word for word in words if key_of(parse(word)) not in fixed]
         if not chosen:
             raise UserError("nothing to search: give a range, as in 'optimizer.lr=interval(0,1)'")
-        trial = Trial(chosen, expand(self.composer, [*self.fixed, *chosen], self.planner.store))
+        trial = SearchTrial(
+            chosen, expand(self.composer, [*self.fixed, *chosen], self.planner.store)
+        )
         try:
             configs = [self.planner.resolve(request) for request in trial.requests]
         except UserError as error:
-            trial.error, configs = error, []
+            trial.error = error
+            return trial
         for config in configs:
             for objective in self.objectives:
                 objective.check(config)
         stored = self.planner.store.folders()
-        for request, config in zip(trial.requests, configs, strict=False):
+        for request, config in zip(trial.requests, configs, strict=True):
             trial.run_ids += self.planner.runs_by_id(request, config, stored)
         return trial
 
-    def _describe(self, trial: Trial) -> str:
+    def _describe(self, trial: SearchTrial) -> str:
         words = printable(" ".join(trial.words))
         if trial.error:
             return f"{words} failed: {printable(str(trial.error))}"

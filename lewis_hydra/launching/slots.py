@@ -33,7 +33,8 @@ def slots_for(workers: int | None, configs: Sequence[Config]) -> list[WorkerSlot
 
     By default there is one worker for each GPU, or else as many as the cores have room for.
     """
-    cores, devices = available_cores(), {c.device for c in configs if may_use_gpu(c)}
+    cores = available_cores()
+    devices = {config.device for config in configs if may_use_gpu(config)}
     gpus = sorted(device for device in devices if ":" in device)
     if devices and not gpus:
         gpus = visible_gpus()

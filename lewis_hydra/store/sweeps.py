@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.files import Json, read_json, write_json
+from lewis_hydra.store.folder import RunFolder
 from lewis_hydra.store.root import Store
 
 log = logging.getLogger(__name__)
@@ -52,13 +53,23 @@ def read_sweeps(store: Store) -> list[Sweep]:
     return list(sweeps.values())
 
 
-def runs_of(store: Store, name: str) -> set[str]:
-    """Return the ids of a sweep's runs, including any that have been removed since."""
+def find_sweep(store: Store, name: str) -> Sweep:
     sweeps = {sweep.name: sweep for sweep in read_sweeps(store)}
     if name not in sweeps:
         known = shorten(", ".join(reversed(sweeps)), 500, placeholder=" ...") or "none"
         raise UserError(f"{store.root} has no sweep named {name!r} (it has {known})")
-    return set(sweeps[name].runs)
+    return sweeps[name]
+
+
+def runs_of(store: Store, name: str) -> set[str]:
+    """Return the ids of a sweep's runs, including any that have been removed since."""
+    return set(find_sweep(store, name).runs)
+
+
+def folders_of(store: Store, sweep: Sweep) -> list[RunFolder]:
+    """List a sweep's stored runs, less any whose launch was killed before it wrote the config."""
+    folders = (folder for run, folder in store.folders().items() if run in sweep.runs)
+    return [folder for folder in folders if any(folder.path.glob("*.json"))]
 
 
 def copy_sweeps(source: Store, target: Store) -> None:

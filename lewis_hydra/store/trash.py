@@ -19,7 +19,8 @@ from lewis_hydra.store.owners import LiveOwners, Owner, holding
 from lewis_hydra.store.root import Store, folders_in
 
 # In the trash, the runs that a command has set out to move. Only a kill leaves these files behind.
-_REDOING, _SWAPPING = "redoing.json", "swapping.json"
+_REDOING = "redoing.json"
+_SWAPPING = "swapping.json"
 
 
 class LiveRunError(UserError):
@@ -130,10 +131,13 @@ def restore_newest(store: Store, trashed: list[RunFolder]) -> None:
 
     By then the newest copy may be the very one that the swap put aside.
     """
-    present, begun = store.folders(), read_json(store.trash / _SWAPPING) or {}
-    copies, notes = [], {}
+    present = store.folders()
+    begun = read_json(store.trash / _SWAPPING) or {}
+    copies = []
+    notes = {}
     for newest in trashed:
-        run, folder = newest.run_id, newest
+        run = newest.run_id
+        folder = newest
         if run in begun:
             notes[run] = begun[run]
             if (meant := store.trash / begun[run]).exists():
@@ -166,7 +170,7 @@ def draft_path(owner: Owner) -> Path:
 
 @contextmanager
 def _noted(path: Path, runs: dict[str, str]) -> Iterator[None]:
-    """Keep runs in a file until the block has ended well."""
+    """Record these run ids until the block succeeds, so that a killed command can be resumed."""
     others = {run: note for run, note in (read_json(path) or {}).items() if run not in runs}
     if runs:
         path.parent.mkdir(exist_ok=True)

@@ -10,6 +10,7 @@ from lewis_hydra.store import Store
 from lewis_hydra.store.sweeps import read_sweeps, runs_of
 from tests.support.commands import ROOT
 from tests.support.launching import QUICK, planned, said
+from tests.support.stores import command
 
 STUDY = "-m channel.noise=0,0.1 agent=gru,lstm"
 
@@ -45,6 +46,39 @@ def test_a_key_that_was_the_seed_follows_the_new_seeds(launch):
     assert "This adds seeds to all" in said("-m extend=splits seed=5,6 dry_run=true")
 
 
+@pytest.mark.parametrize(
+    ("first", "change"),
+    [
+        ("seed=0 game.split_seed=${seed}", "seed=1,2"),
+        ("seed=0,1 game.split_seed=7,${seed}", "seed=2"),
+        ("seed=1 game.split_seed=1${seed}", "seed=2"),
+        ("seed=1,2", "game.split_seed=${seed}"),
+        ("channel.c_len=3,4 channel.c_voc=${channel.c_len}", "channel.c_len=5"),
+    ],
+)
+def test_extend_follows_the_interpolations_that_the_sweep_recorded(launch, first, change):
+    launch(f"-m {first} name=study")
+    assert ids(f"extend=study {change}") == typed_out(f"{first} {change}")
+
+
+def test_a_sweep_records_its_design_and_extend_refuses_a_resolver(launch):
+    split = "${oc.select:seed,0}"
+    launch(f"-m agent=gru,lstm seed=0,1 game.split_seed={split} name=study")
+    (sweep,) = read_sweeps(Store.at("outputs"))
+    assert sweep.axes == ("agent", "seed") and sweep.interpolations == {"game.split_seed": split}
+    assert "give game.split_seed a value too" in said("-m extend=study seed=2", code=2)
+    assert len(ids("extend=study seed=2 game.split_seed=${seed}")) == 2
+
+
+def test_a_run_whose_launch_was_killed_before_its_config_blocks_nothing(launch):
+    launch("-m seed=0,1 name=study")
+    folder = list(Store.at("outputs").folders().values())[1]
+    for file in folder.path.glob("*.*"):
+        file.unlink()
+    assert "exported 1 run" in "".join(command("export", "--sweep", "study", "--to", "copy")[1:])
+    assert "2 done" in said("-m extend=study seed=0,1")
+
+
 def test_the_plan_of_extend_names_the_keys_that_vary_as_they_are_typed(launch):
     launch("-m channel.c_len=3,4 channel.c_voc=${channel.c_len} agent=gru,lstm name=study")
 
@@ -54,7 +88,7 @@ def test_the_plan_of_extend_names_the_keys_that_vary_as_they_are_typed(launch):
 
     sizes = ["channel.c_voc: 3, 4", "channel.c_len: 3, 4"]
     assert sorted(varying("seed=1")) == sorted([*sizes, "agent.cell: gru, lstm"])
-    assert varying("channel.c_len=5 agent=gru") == ["channel.c_voc: 3, 4"]
+    assert varying("channel.c_voc=5 agent=gru") == ["channel.c_len: 3, 4"]
 
 
 def test_a_launch_into_a_sweep_says_how_its_runs_differ(launch):

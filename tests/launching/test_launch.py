@@ -119,6 +119,7 @@ def test_further_metrics_come_too_late_only_for_live_runs(launch, outputs):
     store.prepare()
     with holding(store) as owner:
         enqueue(Planner(store, []).plan([RequestedRun(config)]).runs, owner, LiveOwners(store))
-        assert "metrics.more comes too late for 1 run: launch again" in launch("metrics.more=[ami]")
+        printed = launch("metrics.more=[ami]")
+        assert "metrics.more is ignored for 1 finished or queued run: launch again" in printed
     launch("")
-    assert "too late" not in launch("metrics.more=[ami]")
+    assert "is ignored" not in launch("metrics.more=[ami]")

@@ -235,7 +235,7 @@ def test_a_key_without_effect_is_named(caplog, line, warning):
 
 def test_keys_that_come_too_late_for_a_finished_run_say_what_to_use(home, caplog):
     at(home, f"{' '.join(QUICK)} wandb.mode=offline")
-    assert "wandb.mode comes too late for 1 run: `lewis-hydra sync`" in caplog.text
+    assert "wandb.mode is ignored for 1 finished or queued run: `lewis-hydra sync`" in caplog.text
 
 
 @pytest.mark.slow
@@ -312,6 +312,19 @@ def test_an_option_without_effect_makes_no_new_run():
     assert len(planned("-m recipe=robust agent=resetting,gru")) == 2
 
 
+def test_an_option_without_effect_in_a_grid_makes_no_new_run(tmp_path, caplog):
+    cells = "agent: {sender_cell: gru, receiver_cell: gru}"
+    write(tmp_path / "mine/experiment/a.yaml", cells + "\nsweep: {repeat: {agent: [gru, rnn]}}")
+    assert len(planned("-m --config-dir mine experiment=a")) == 1
+    assert "agent=rnn has no effect" in caplog.text
+
+
+def test_two_sweeps_of_dictionaries_for_one_key_are_both_made(caplog):
+    configs = planned("-m channel={c_voc:20},{c_voc:30} channel={c_len:2},{c_len:3}")
+    sizes = [(config.channel.c_voc, config.channel.c_len) for config in configs]
+    assert sizes == [(20, 2), (20, 3), (30, 2), (30, 3)] and not caplog.text
+
+
 def test_a_key_without_effect_leaves_a_learner_what_it_inherits(home):
     line = f"recipe=robust parent={stored_id(home)}"
     assert at(home, f"{line} estimator.heat=0") == at(home, line)
@@ -367,5 +380,5 @@ def test_an_edited_probe_reaches_unfinished_runs_and_is_too_late_for_finished_on
     (tmp_path / "mine.py").write_text(code % 2)
     printed = launch(f"{line} seed=0,1 training.snapshot_every=2")
     for key in ("probes", "training.snapshot_every"):
-        assert f"{key} comes too late for 1 run: redo=true" in printed
+        assert f"{key} is ignored for 1 finished or queued run: redo=true" in printed
     assert [history(folder)[-1]["metric_version"] for folder in folders(outputs)] == [1, 2]

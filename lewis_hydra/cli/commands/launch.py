@@ -8,15 +8,14 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 
 from hydra import version
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 
 from lewis_hydra.analysis.settings import keys_to_show, summarise
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.backends import Stopped
 from lewis_hydra.launching.hydra.command import Command, hydra_options
-from lewis_hydra.launching.hydra.composition import Loader
 from lewis_hydra.launching.hydra.errors import plain_errors
+from lewis_hydra.launching.hydra.loader import Loader
+from lewis_hydra.launching.hydra.private import Hydra, get_args_parser
 from lewis_hydra.launching.launch import launch
 from lewis_hydra.streams import say
 from lewis_hydra.tables import with_constants_once

@@ -1,5 +1,5 @@
-"""Turn the words of a command into configs, with Hydra.
+"""Turn a command's overrides, such as `game.i_val=4,10`, into configs, with Hydra.
 
-An override is one word, such as `game.i_val=4,10`. command.py reads the words, composition.py has
-Hydra compose a config for them, and expansion.py multiplies that into the requested runs.
+command.py reads the overrides, and composition.py has Hydra compose a config for them. axes.py
+finds what is swept, and expansion.py multiplies that into the requested runs.
 """

@@ -1,5 +1,6 @@
-"""Read the words of a launch, from the shell or from Python, and spell them for Hydra."""
+"""Read a launch's overrides and flags, from the shell or from Python."""
 
+import json
 import os
 import re
 from argparse import Namespace
@@ -9,14 +10,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString
 from hydra.errors import OverrideParseException
 
 from lewis_hydra.config import flatten
 from lewis_hydra.config.parts import USER_CLASS_GROUPS, USER_CLASS_KEYS
 from lewis_hydra.errors import UserError
+from lewis_hydra.launching.hydra.private import get_args_parser
 from lewis_hydra.launching.hydra.schema import CONF, similar_key
 from lewis_hydra.tables import as_typed
 
@@ -75,7 +76,7 @@ def hydra_options(words: Sequence[str]) -> Namespace:
         raise UserError(_not_a_flag(unknown[0], [*words, "VALUE"][words.index(unknown[0]) + 1]))
     path = options.config_path or str(CONF)
     options.config_path = path if "://" in path else str(Path(path).resolve())
-    options.overrides = _in_hydras_syntax(options.overrides)
+    options.overrides = _mended(options.overrides)
     if not options.config_name:  # Hydra's docs type +experiment=, but here it needs no +
         options.overrides = [re.sub(r"^\+(?=experiment=)", "", word) for word in options.overrides]
     return options
@@ -96,7 +97,9 @@ def last_of_each_key(words: Iterable[str]) -> list[Override]:
     """Keep the last override of a key that is given twice, unless Hydra would merge the two."""
     overrides: dict[object, Override] = {}
     for override in map(parse, words):
-        merged = override.is_delete() or isinstance(override.value(), dict)
+        value = override.value()
+        values = value.list if isinstance(value, ChoiceSweep) else [value]
+        merged = override.is_delete() or all(isinstance(item, dict) for item in values)
         overrides[override.input_line if merged else key_of(override)] = override
     return list(overrides.values())
 
@@ -121,33 +124,34 @@ def values_of(key: str, given: object) -> list[Any]:
 def words_of(given: Mapping[str, Any]) -> list[str]:
     """Turn a dictionary into overrides. A list is swept, and a text is in Hydra's syntax."""
     words = []
-    for key, value in flatten(_plain(given)).items():
+    for key, value in flatten(json.loads(json.dumps(given, default=_plain))).items():
         if not (values := values_of(key.lstrip("+"), value)):
             raise UserError(f"{key} has no values to sweep over")
-        words.append(f"{key}={value if isinstance(value, str) else ','.join(map(spelt, values))}")
+        text = value if isinstance(value, str) else ",".join(map(in_hydra_syntax, values))
+        words.append(f"{key}={text}")
     return words
 
 
-def _plain(value: Any) -> Any:
-    """Turn ranges, tuples and NumPy's arrays into lists, and paths into texts."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+def _plain(value: Any) -> object:
+    """Turn what JSON lacks into what it has: a range or an array into a list, a path into text."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range):
+        return list(value)
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return list(map(_plain, value))
+        return dict(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
     raise UserError(f"a key takes a number, a text, a list or a dictionary, not {value!r}")
 
 
-def spelt(value: Any) -> str:
-    """Spell a value so that Hydra's parser reads it back."""
+def in_hydra_syntax(value: Any) -> str:
+    """Write a value so that Hydra's parser reads it back."""
     if isinstance(value, list):
-        return f"[{','.join(map(spelt, value))}]"
+        return f"[{','.join(map(in_hydra_syntax, value))}]"
     if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{spelt(item)}' for key, item in value.items())}}}"
+        items = ",".join(f"{key}:{in_hydra_syntax(item)}" for key, item in value.items())
+        return f"{{{items}}}"
     return quoted(value) if isinstance(value, str) else Override._get_value_element_as_str(value)
 
 
@@ -167,9 +171,10 @@ def _parser() -> OverridesParser:
     return OverridesParser.create()
 
 
-def _in_hydras_syntax(words: list[str]) -> list[str]:
-    """Spell for Hydra what can have one meaning only, and refuse what it cannot read."""
-    params, others = [], []
+def _mended(words: list[str]) -> list[str]:
+    """Quote paths and add missing `+` prefixes. Raise UserError if Hydra cannot parse a word."""
+    params = []
+    others = []
     for word in words:
         if found := _PARAMS.fullmatch(word):  # Hydra would nest a dotted key, and refuse a sweep
             params.append(re.sub(r"^([^=]+=)(['\"])(.*)\2$", r"\1\3", found[1]))
@@ -197,7 +202,8 @@ def _as_text(key: str, text: str) -> str:
 
 def _not_a_flag(flag: str, following: str) -> str:
     name, equals, value = flag.lstrip("-").partition("=")
-    value = value if equals else "VALUE" if "=" in following or following[:1] == "-" else following
+    if not equals:
+        value = "VALUE" if "=" in following or following.startswith("-") else following
     key = similar_key(name.replace("-", "_"))
     advice = f"type {key}={value}" if key else "--help lists the keys"
     return f"a launch takes KEY=VALUE, and has no flag {flag.partition('=')[0]}: {advice}"

@@ -5,79 +5,46 @@ experiment's grids define filters them. Any other typed key replaces the experim
 """
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import product
-from math import isfinite, prod
-from typing import Any, NamedTuple, cast
-
-from hydra.core.override_parser.types import (
-    Override,
-    OverrideType,
-    QuotedString,
-    RangeSweep,
-    Transformer,
-)
+from math import prod
 
 from lewis_hydra.config import Config, flatten
 from lewis_hydra.config.keys import keys_of
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.hydra.command import (
-    key_of,
-    last_of_each_key,
-    parse,
-    spelt,
-    values_of,
-    with_pluses,
-)
-from lewis_hydra.launching.hydra.composition import Choice, Composer, Composition, Point, Tree
+from lewis_hydra.launching.hydra.axes import Axis, check_count, grid_axes, points, typed_axes
+from lewis_hydra.launching.hydra.command import key_of, parse
+from lewis_hydra.launching.hydra.composition import Choice, Composer, Composition, Point, names_read
 from lewis_hydra.launching.hydra.schema import WHOLE_LAUNCH, run_config
 from lewis_hydra.launching.requested import RequestedRun, value_at
 from lewis_hydra.launching.transmission import ParentChooser
 from lewis_hydra.store import Store
+from lewis_hydra.store.files import Json
 from lewis_hydra.tables import as_typed
 
 log = logging.getLogger(__name__)
 
-MAX_RUNS = 100_000
 
-
-class Axis(NamedTuple):
-    """A key or a group, and the values that a sweep gives it."""
-
-    key: str
-    choices: list[Choice]
-
-
-def expand(composer: Composer, words: list[str], store: Store) -> list[RequestedRun]:
+def expand(composer: Composer, overrides: list[str], store: Store) -> list[RequestedRun]:
     """List the runs that these overrides ask for, with those of any experiment that they name."""
-    typed = _AxisParser(composer).from_command_line([*composer.base.params, *words])
+    typed = typed_axes(composer, [*composer.base.sweeper_params, *overrides])
     # These axes, such as `experiment=a,b`, may bring other grids with each of their values.
-    outer = [axis for axis in typed if axis.key.partition(".")[0] not in keys_of(Config)]
-    requests: list[RequestedRun] = []
-    experiments, count = [], 0
-    for chosen in _points(outer):
-        one = iter(chosen)
-        axes = [Axis(axis.key, [next(one)]) if axis in outer else axis for axis in typed]
-        experiments.append(experiment := _Experiment(composer, axes, store))
-        for request in experiment.requests():
+    outer = [axis for axis in typed if not _is_of_a_run(axis.key)]
+    experiments = []
+    requests = []
+    count = 0
+    for point in points(outer):
+        chosen = iter(point)
+        axes = [Axis(axis.key, [next(chosen)]) if axis in outer else axis for axis in typed]
+        experiments.append(_Experiment(composer, axes, store))
+        for request in experiments[-1].requests():
             requests.append(request)
-            _check_count(count := count + (len(request.seeds) or 1))
+            count += len(request.seeds) or 1
+            check_count(count)
     if not requests:
         raise UserError(experiments[0].why_empty())
-    _warn_of_unused(typed, requests, any(experiment.parents for experiment in experiments))
+    _warn_of_unused(typed, experiments)
     return requests
-
-
-def _warn_of_unused(typed: list[Axis], requests: list[RequestedRun], has_parents: bool) -> None:
-    for key, choices in typed:
-        if key.startswith("sweep.senders.") and key != "sweep.senders.enabled" and not has_parents:
-            log.warning("%s has no effect: it needs experiment=transmission", key)
-        if len(choices) > 1:
-            used = {repr(request.choices.get(key)) for request in requests}
-            used |= set(map(repr, requests[0].seeds if key == "seed" else ()))
-            if unused := [choice.value for choice in choices if repr(choice.value) not in used]:
-                log.warning("no run of this experiment has %s", _listed(key, unused))
 
 
 class _Experiment:
@@ -87,101 +54,125 @@ class _Experiment:
     """
 
     def __init__(self, composer: Composer, typed: list[Axis], store: Store) -> None:
-        self.composer, parser = composer, _AxisParser(composer)
-        sample = tuple(axis.choices[0] for axis in typed)
-        self.sample = composer.compose(sample)
-        self.sweep = self.sample.resolve(sample)["sweep"]
-        keys = {axis.key for axis in typed}
-        params = [word for word in self.sample.params if key_of(parse(word)) not in keys]
-        self.typed = [*parser.from_command_line(params), *typed]
-        self.grids = [parser.from_grid(grid) for grid in self.sweep["settings"]] or [[]]
-        self.repeat = parser.from_grid(self.sweep["repeat"])
-        self.defining = {axis.key for grid in self.grids for axis in grid}
-        options = self.sweep["senders"]
-        self.parents = ParentChooser(store, options) if options["enabled"] else None
+        self.composer = composer
+        first_point = tuple(axis.choices[0] for axis in typed)
+        self.first = composer.compose(first_point)
+        self.sweep = self.first.resolve(first_point)["sweep"]
+        typed_keys = {axis.key for axis in typed}
+        params = [p for p in self.first.sweeper_params if key_of(parse(p)) not in typed_keys]
+        self.typed = typed_axes(composer, params) + typed
+        self.grids = [grid_axes(composer, grid) for grid in self.sweep["settings"]] or [[]]
+        self.repeat = grid_axes(composer, self.sweep["repeat"])
+        self.grid_keys = {axis.key for grid in self.grids for axis in grid}
+        senders = self.sweep["senders"]
+        self.parents = ParentChooser(store, senders) if senders["enabled"] else None
+        self.used: set[str] = set()  # the choices that some run has, each as KEY=VALUE
 
     def requests(self) -> Iterator[RequestedRun]:
         for grid in self.grids:
             axes = self._axes(grid)
-            _check_count(prod(len(axis.choices) for axis in axes))
-            seeds = next((axis for axis in axes if self._only_seeds(axis)), None)
-            for point in _points(axis for axis in axes if axis is not seeds):
-                for request in self._seeded(point, seeds):
-                    yield from self.parents.learners(request) if self.parents else [request]
+            check_count(prod(len(axis.choices) for axis in axes))
+            # One request stands for all the seeds of a setting, which makes planning quick.
+            seeds = [seed for axis in axes if self._is_only_seeds(axis) for seed in axis.choices]
+            for point in points(axis for axis in axes if not self._is_only_seeds(axis)):
+                if seeds and self._reads_the_seed(point):
+                    for seed in seeds:
+                        yield from self._requests_at(point, [seed])
+                else:
+                    yield from self._requests_at(point, seeds)
         if self.parents:
             self.parents.warn_of_differences()
 
-    def _only_seeds(self, axis: Axis) -> bool:
-        plain = all(c.override is None and type(c.value) is int for c in axis.choices)
-        return axis.key == "seed" and "seed" not in self.defining and plain
-
-    def _seeded(self, point: Point, seeds: Axis | None) -> list[RequestedRun]:
-        """Make one request for all the seeds, or one each if an interpolation reads the seed."""
-        choices = seeds.choices if seeds else []
-        if choices and "seed" in self.composer.compose(point).references(point):
-            return list(filter(None, (self._request((*point, seed)) for seed in choices)))
-        first = self._request((*point, *choices[:1]))
-        return [first._replace(seeds=[choice.value for choice in choices])] if first else []
+    def why_empty(self) -> str:
+        if self.parents and self.parents.sought:
+            return self.parents.why_none()
+        in_grids = [choice for grid in self.grids for axis in grid for choice in axis.choices]
+        filters = []
+        offers = []
+        for axis in self.typed:
+            keys = self.grid_keys & {axis.key, *_keys_set(axis.choices[0], self.first)}
+            if keys:
+                filters.append(f"{axis.key}={_listed(axis.choices, ',')}")
+            for key in sorted(keys):
+                offered = (choice for choice in in_grids if choice.key == key)
+                offers.append(f"{key} in {_listed(offered, ', ')}")
+        return f"no setting of this experiment has {' '.join(filters)} (it has {'; '.join(offers)})"
 
     def _axes(self, grid: list[Axis]) -> list[Axis]:
-        typed, in_grid = {axis.key: axis for axis in self.typed}, {axis.key for axis in grid}
+        typed = {axis.key: axis for axis in self.typed}
+        in_grid = {axis.key for axis in grid}
         return [
             *(_narrowed(axis, typed[axis.key]) if axis.key in typed else axis for axis in grid),
             *(axis for axis in self.repeat if axis.key not in in_grid and axis.key not in typed),
             *(axis for axis in self.typed if axis.key not in in_grid),
         ]
 
-    def _request(self, point: Point) -> RequestedRun | None:
-        """Request the run at a point of a grid. None if what was typed filters it out."""
-        composition = self.composer.compose(point)
-        typed = {c.key: _keys_set(c, composition) for c in point if c.typed}
-        overruled = {key for keys in typed.values() for key in keys}
-        kept = tuple(c for c in point if c.typed or c.key not in overruled)
-        values = composition.resolve(kept)
-        # A group that defines settings does so with every key that its option sets.
-        filters = {
-            name: keys if name in self.defining else self.defining.intersection(keys)
-            for name, keys in typed.items()
-        }
-        if filtering := [name for name, keys in filters.items() if keys]:
-            offered = self._values_without(point, filtering)
-            keys = [key for name in filtering for key in filters[name]]
-            if any(value_at(offered, key) != value_at(values, key) for key in keys):
-                return None
-        self._check_shared(values)
-        choices = {choice.key: choice.value for choice in point}
-        asked, referenced = _asked(kept, composition), composition.references(kept)
-        without = partial(self._values_without, kept)
-        return RequestedRun(run_config(values), asked, choices, referenced, values_without=without)
+    def _is_only_seeds(self, axis: Axis) -> bool:
+        if axis.key != "seed" or "seed" in self.grid_keys:
+            return False
+        return all(not choice.override and type(choice.value) is int for choice in axis.choices)
 
-    def _values_without(self, point: Point, keys: Collection[str]) -> Tree:
+    def _reads_the_seed(self, point: Point) -> bool:
+        return "seed" in names_read(self.composer.compose(point).interpolations(point))
+
+    def _requests_at(self, setting: Point, seeds: list[Choice]) -> list[RequestedRun]:
+        """Request a setting's runs: none if it is filtered out, and one per parent for learners."""
+        point = (*setting, *seeds[:1])
+        composition = self.composer.compose(point)
+        typed_keys = {key for c in point if c.typed for key in _keys_set(c, composition)}
+        effective = tuple(c for c in point if c.typed or c.key not in typed_keys)
+        values = composition.resolve(effective)
+        if self._is_filtered_out(point, composition, values):
+            return []
+        self._check_whole_launch(values)
+        interpolations = composition.interpolations(effective)
+        replaced = {c.key for c in effective if not c.override and "${" not in str(c.value)}
+        request = RequestedRun(
+            run_config(values),
+            asked=_asked(effective, composition),
+            choices=_values_chosen(point),
+            referenced=names_read(interpolations),
+            interpolations={
+                key: text
+                for key, text in interpolations.items()
+                if _is_of_a_run(key) and key not in replaced
+            },
+            seeds=[seed.value for seed in seeds],
+            values_without=partial(self._values_without, effective),
+        )
+        requests = self.parents.learners(request) if self.parents else [request]
+        if requests:
+            self.used.update(f"{choice.key}={choice.value}" for choice in (*setting, *seeds))
+        return requests
+
+    def _is_filtered_out(self, point: Point, composition: Composition, values: Json) -> bool:
+        """Return whether what was typed differs from this setting in a key of the grids."""
+        # If the experiment sweeps a group, filter on every key that the typed option sets.
+        filters = [
+            (choice.key, key)
+            for choice in point
+            if choice.typed
+            for key in _keys_set(choice, composition)
+            if key in self.grid_keys or choice.key in self.grid_keys
+        ]
+        if not filters:
+            return False
+        setting = self._values_without(point, {typed for typed, _ in filters})
+        return any(value_at(setting, key) != value_at(values, key) for _, key in filters)
+
+    def _values_without(self, point: Point, keys: Collection[str]) -> Json:
         rest = tuple(choice for choice in point if choice.key not in keys)
         return self.composer.compose(rest).resolve(rest)
 
-    def _check_shared(self, values: Tree) -> None:
+    def _check_whole_launch(self, values: Json) -> None:
         shared = self.composer.launch_keys | {"sweep": self.sweep}
         for key in (*WHOLE_LAUNCH, "sweep"):
             if values[key] != shared[key]:
                 raise UserError(f"{key} holds for a whole launch, but differs between these runs")
 
-    def why_empty(self) -> str:
-        if self.parents and self.parents.sought:
-            return self.parents.why_none()
-        filters = []
-        keys: dict[str, None] = {}
-        for axis in self.typed:
-            touched = {axis.key, *_keys_set(axis.choices[0], self.sample)} & self.defining
-            if touched:
-                filters.append(_listed(axis.key, [choice.value for choice in axis.choices]))
-                keys |= dict.fromkeys(sorted(touched))
-        axes = [axis for grid in self.grids for axis in grid]
-        offered = []
-        for key in keys:
-            values = [as_typed(c.value) for a in axes if a.key == key for c in a.choices]
-            offered.append(f"{key} in {', '.join(dict.fromkeys(values))}")
-        return (
-            f"no setting of this experiment has {' '.join(filters)} (it has {'; '.join(offered)})"
-        )
+
+def _is_of_a_run(key: str) -> bool:
+    return key.partition(".")[0] in keys_of(Config)
 
 
 def _narrowed(axis: Axis, typed: Axis) -> Axis:
@@ -193,109 +184,40 @@ def _narrowed(axis: Axis, typed: Axis) -> Axis:
 def _keys_set(choice: Choice, composition: Composition) -> list[str]:
     if isinstance(choice.value, dict):
         return list(flatten({choice.key: choice.value}))
-    return composition.options.get(choice.key, [choice.key])
+    return composition.option_keys.get(choice.key, [choice.key])
 
 
 def _asked(point: Point, composition: Composition) -> dict[str, str]:
     """Map each key that a point sets to the key or option that set it. A key beats an option."""
-    options: dict[str, str] = {}
-    keys: dict[str, str] = {}
+    by_option: dict[str, str] = {}
+    by_key: dict[str, str] = {}
     for choice in point:
-        if choice.key in composition.options and not isinstance(choice.value, dict):
-            name = f"{choice.key}={as_typed(choice.value)}"
-            options |= dict.fromkeys(composition.options[choice.key], name)
-        elif choice.key not in composition.groups or isinstance(choice.value, dict):
-            keys |= {key: key for key in _keys_set(choice, composition)}
-    return options | keys
+        if isinstance(choice.value, dict) or choice.key not in composition.groups:
+            by_key |= {key: key for key in _keys_set(choice, composition)}
+        else:
+            option = f"{choice.key}={as_typed(choice.value)}"
+            by_option |= dict.fromkeys(composition.option_keys.get(choice.key, ()), option)
+    return by_option | by_key
 
 
-def _listed(key: str, values: list[object]) -> str:
-    return f"{key}={','.join(map(as_typed, values))}"
+def _values_chosen(point: Point) -> Json:
+    """Return a point's values by key. A second dictionary for a key is listed by its own keys."""
+    values: Json = {}
+    for key, value, *_ in point:
+        values |= flatten({key: value}) if key in values else {key: value}
+    return values
 
 
-class _AxisParser(NamedTuple):
-    """Reads axes from a command's words, or from an experiment's grid."""
-
-    composer: Composer
-
-    def from_command_line(self, words: Iterable[str]) -> list[Axis]:
-        return [self._axis(override, typed=True) for override in last_of_each_key(words)]
-
-    def from_grid(self, grid: object) -> list[Axis]:
-        """Read a grid, in which a key has a value, a list, or Hydra's syntax, as in range(10)."""
-        if not isinstance(grid, Mapping):
-            raise UserError(f"each entry of sweep.settings maps keys to values, unlike {grid!r}")
-        axes = []
-        for key, values in zip(with_pluses(list(map(str, grid))), grid.values(), strict=True):
-            if isinstance(values, str):
-                axes.append(self._axis(parse(f"{key}={values}"), typed=False))
-                continue
-            listed = values_of(key, values)
-            composed = self.composer.is_group(key) or key.startswith("+")
-            choices = [
-                Choice(key.lstrip("+"), v, f"{key}={spelt(v)}" if composed else None)
-                for v in listed
-            ]
-            axes.append(_checked(key.lstrip("+"), choices))
-        return axes
-
-    def _axis(self, override: Override, *, typed: bool) -> Axis:
-        key = key_of(override)
-        is_group = self.composer.is_group(override.key_or_group)
-        composed = override.type != OverrideType.CHANGE or is_group
-        if not override.is_sweep_override():
-            value = override.value()
-            composed = composed or typed or isinstance(value, dict)
-            choice = Choice(key, value, override.input_line if composed else None, typed)
-            return Axis(key, [choice])
-        choices = []
-        for element in swept_values(override, self.composer):
-            value, line = _unquoted(element), None
-            if composed or isinstance(value, dict):
-                line = f"{override.get_key_element()}={spelt(element)}"
-            choices.append(Choice(key, value, line, typed))
-        return _checked(key, choices)
+def _warn_of_unused(typed: list[Axis], experiments: list[_Experiment]) -> None:
+    used = set().union(*(experiment.used for experiment in experiments))
+    has_parents = any(experiment.parents for experiment in experiments)
+    for key, choices in typed:
+        if key.startswith("sweep.senders.") and key != "sweep.senders.enabled" and not has_parents:
+            log.warning("%s has no effect: it needs experiment=transmission", key)
+        unused = [choice for choice in choices if f"{key}={choice.value}" not in used]
+        if unused and len(choices) > 1:
+            log.warning("no run of this experiment has %s=%s", key, _listed(unused, ","))
 
 
-def _points(axes: Iterable[Axis]) -> Iterator[Point]:
-    choices = [axis.choices for axis in axes]
-    _check_count(prod(map(len, choices)))
-    return product(*choices)
-
-
-def _check_count(runs: float) -> None:
-    if runs > MAX_RUNS:
-        raise UserError(f"this sweep has more than {MAX_RUNS:,} runs, which is the limit")
-
-
-def swept_values(override: Override, composer: Composer) -> list[Any]:
-    """List the values of a list, a glob or a range, as Hydra's parser gives them."""
-    word, sweep = override.input_line, override.value()
-    if override.is_interval_sweep():
-        raise UserError(
-            f"{word} has no grid: list the values, use range(), or search with hydra/sweeper=optuna"
-        )
-    override.config_loader = composer.loader
-    if not isinstance(sweep, RangeSweep):
-        return list(override.sweep_iterator(Transformer.identity))
-    start, stop, step = cast(tuple[float, float, float], (sweep.start, sweep.stop, sweep.step))
-    if not step or not all(map(isfinite, (start, stop, step))):
-        raise UserError(f"{word}: a range needs finite ends, and a step that is not 0")
-    _check_count((stop - start) / step)  # before Hydra lists the values, which might never end
-    values = override.sweep_iterator(Transformer.identity)
-    # Rounding lets Hydra's range(0,0.4,0.1) reach its end.
-    return [value for value in values if abs(cast(float, value) - stop) > 1e-9 * abs(step)]
-
-
-def _checked(key: str, choices: list[Choice]) -> Axis:
-    if not choices:
-        raise UserError(f"{key} has no values to sweep over")
-    if key.replace("/", ".").partition(".")[0] in (*WHOLE_LAUNCH, "hydra"):
-        raise UserError(f"{key} holds for a whole launch, and cannot be swept")
-    return Axis(key, choices)
-
-
-def _unquoted(element: Any) -> Any:
-    if isinstance(element, list):
-        return [_unquoted(item) for item in element]
-    return element.text if isinstance(element, QuotedString) else element
+def _listed(choices: Iterable[Choice], separator: str) -> str:
+    return separator.join(dict.fromkeys(as_typed(choice.value) for choice in choices))

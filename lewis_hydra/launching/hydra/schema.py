@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeperConf
 from hydra.core.config_store import ConfigStore
 from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 
@@ -14,6 +13,7 @@ from lewis_hydra.config import Config, flatten, from_dict
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import user_classes
 from lewis_hydra.config.validation import normalised
+from lewis_hydra.launching.hydra.private import BasicSweeperConf
 from lewis_hydra.store.code import PACKAGE
 
 # A wheel carries conf/ inside the package; in a checkout it stands beside it.
