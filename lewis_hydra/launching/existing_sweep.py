@@ -31,12 +31,6 @@ from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
 
-# What was read from a stored file depends on these keys, so they change only with the file.
-_KEYS_OF_DATA = [
-    f"game.{k}" for k in ("i_att", "i_val", "attributes", "features", "names", "header")
-]
-_KEYS_OF_LANGUAGE = ["game.i_att", "game.i_val", "game.values", "game.sample", "game.data"]
-_KEYS_OF_LANGUAGE += ["channel.c_voc", "channel.c_len", "channel.variable"]
 _KEYS_SHOWN = 8
 
 
@@ -125,13 +119,8 @@ def _for_its_classes(typed: dict[str, Any], config: Config, classes: set[str]) -
 
 
 def _changed(config: Config, typed: dict[str, Any]) -> Config:
-    """Put the typed values into a stored config, and clear what planning must find again."""
-    for file, keys in ("game.data", _KEYS_OF_DATA), ("language", _KEYS_OF_LANGUAGE):
-        if value_at(config, file) and file not in typed and (clash := typed.keys() & keys):
-            raise UserError(f"to change {min(clash)} with extend, give {file}=FILE again too")
-    values: dict[str, Any] = asdict(config) | {"corrections": None}  # planning fills them in anew
-    if typed.keys() & {"game.data", "game.task._target_"}:
-        values["game"]["found"] = None
+    """Put the typed values into a stored config. Planning then pins again what they affect."""
+    values = asdict(config)
     for key, value in sorted(typed.items(), key=lambda item: not item[0].endswith("._target_")):
         *path, last = key.split(".")
         section = values

@@ -25,7 +25,6 @@ from lewis_hydra.launching.requested import (
     reset_keys_without_effect,
     warn_of_keys_without_effect,
 )
-from lewis_hydra.launching.transmission import parent_finder
 from lewis_hydra.store import RunFolder, Store, trash
 from lewis_hydra.store.claims import LIVE, mark_skipped, reserve
 from lewis_hydra.store.code import source_version
@@ -120,7 +119,7 @@ class Planner:
     """
 
     def __init__(self, store: Store, code_folders: list[Path]) -> None:
-        self.store, self.inherit = store, parent_finder(store)
+        self.store = store
         self.pins = Pins(code_folders, store)
 
     def plan(
@@ -175,7 +174,7 @@ class Planner:
 
     def resolve(self, request: RequestedRun) -> Config:
         """Complete a request's config with a parent's keys and its files' digests, and check it."""
-        config = self.pins.pin(self.inherit(request.config))
+        config = self.pins.pin(request.config, request.stored)
         check_obeyed(request, config)
         validate(config)
         check_engine(config)
@@ -191,10 +190,12 @@ class Planner:
         A key without effect makes no new run, so it is reset. But if the store already has the run
         with that key, the stored run is used.
         """
-        plain, runs = resolved, {}
+        plain = resolved
+        runs = {}
         id_of = plain_id_of = ids_by_seed(resolved)
         if reset := reset_keys_without_effect(request, resolved):
-            plain_id_of = ids_by_seed(plain := self.pins.pin(self.inherit(reset)))
+            plain = self.pins.pin(reset, request.stored)
+            plain_id_of = ids_by_seed(plain)
         for seed in request.seeds or [resolved.seed]:
             if reset and id_of(seed) in stored:
                 runs[id_of(seed)] = replace(resolved, seed=seed)

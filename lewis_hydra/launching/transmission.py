@@ -2,16 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from lewis_hydra.analysis.columns import SIZES
 from lewis_hydra.analysis.design import Design
 from lewis_hydra.analysis.rows import matching, result_rows
-from lewis_hydra.config import Config, setting_id
-from lewis_hydra.config.estimator import EstimatorConfig
+from lewis_hydra.config import setting_id
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.requested import RequestedRun, agrees, value_at
 from lewis_hydra.store import Store
@@ -88,27 +85,3 @@ class ParentChooser:
             f"{self.store.root} has no matching run of {assignments(wanted)} with training "
             f"accuracy above {self.senders['min_train_acc']} to be a parent: {advice}"
         )
-
-
-def parent_finder(store: Store) -> Callable[[Config], Config]:
-    """Make a function that gives a learner its parent's game, channel and full id."""
-    folders = cache(store.folders)
-
-    @cache
-    def parent(run: str) -> tuple[str, Config]:
-        folder = folders().get(run) or store.find(run)
-        if folder.result() is None:
-            raise UserError(f"parent={run} has not finished training")
-        return folder.run_id, folder.config()
-
-    def inherit(config: Config) -> Config:
-        if config.is_learner:  # a frozen Sender has no gradient, so these must not tell runs apart
-            config = replace(config, estimator=EstimatorConfig())
-        if config.parent is None:
-            return config
-        run_id, stored = parent(config.parent)
-        allowed = config.channel.allow_undersized or stored.channel.allow_undersized
-        channel = replace(stored.channel, allow_undersized=allowed)
-        return replace(config, parent=run_id, game=stored.game, channel=channel)
-
-    return inherit

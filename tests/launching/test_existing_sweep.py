@@ -119,7 +119,7 @@ def test_extend_keeps_the_code_and_data_that_the_sweep_was_run_with(launch, tmp_
     assert ids("extend=own methods.kl._target_=null") == plain
     printed = said("-m extend=own seed=1")
     assert "2 done" in printed and "  methods.kl._target_: null, kl_to_average.KL\n" in printed
-    assert "give game.data=FILE again" in said("-m extend=own game.i_val=9", code=2)
+    assert "game.data makes it game.i_val" in said("-m extend=own game.i_val=9", code=2)
 
 
 @pytest.mark.slow
