@@ -35,8 +35,7 @@ _ANNEALED = Condition(
 )
 _SEVERAL_TRIALS = Condition(
     lambda c: c.can_deal_several_trials,
-    "it needs candidates with game.distractors=fresh, and without game.shared_attributes or a "
-    "Receiver, an encoder or a view of your own",
+    "it needs candidates with game.distractors=fresh, and without game.shared_attributes",
 )
 _COLUMN_IS_FREE = Condition(
     lambda c: "estimator" not in (c.methods or ()),
@@ -129,11 +128,11 @@ class EstimatorConfig:
     is less noisy. With one trial, two inputs that share a message seldom meet, and little pushes
     them apart.
 
-    A small game gets only as many trials as it has distinct distractors for. There is one trial
-    with `game.distractors=batch` or `game.shared_attributes`, and with a Receiver, an encoder or a
-    view of your own. To compare such runs with others, set this key to 1. The column `n_trials`
-    says what a run had. A method's `play.output` and `play.correct` are those of the first trial,
-    and so is a reward of 0 or 1.
+    A small game gets only as many trials as it has distinct distractors for, and there is one with
+    `game.distractors=batch` or `game.shared_attributes`. The column `n_trials` says what a run had.
+    A Receiver of your own is called with a row for each trial, so lower this key if that is slow.
+    A method's `play.output` and `play.correct` are those of the first trial, and so is a reward of
+    0 or 1.
     """
 
     reward: str = optional(

@@ -140,9 +140,9 @@ class Config:
     training: TrainingConfig = field(default_factory=TrainingConfig)
     device: str = operational("auto")
     """Where a run trains: `auto`, `cpu`, `cuda` or `cuda:N`. It is decided on the machine that
-    trains the run. Without a GPU, `auto` uses the CPU and `cuda` fails. With one, `auto` estimates
-    whether the cores or the GPUs would end the sweep sooner, and takes those. On a cluster, `cpu`
-    asks for no GPU. Nothing has been run on a real GPU yet.
+    trains the run. Without a GPU, `auto` uses the CPU and `cuda` fails. With one, `auto` takes it
+    unless all of a launch's runs are small: no agent has 256 units, and no batch has 1,024 inputs.
+    On a cluster, `cpu` asks for no GPU.
     """
 
     threads: int | None = operational(None, range=(1, 1024))
@@ -231,23 +231,24 @@ class Config:
         No distractor appears in two of them, so a small game gets fewer than the key asks for.
         """
         game = self.game
-        if not self.can_deal_several_trials:
+        # A run that was stored without this correction had one trial.
+        had_one = self.users_code_meets_candidates and "own_trials" not in (self.corrections or ())
+        if had_one or not self.can_deal_several_trials:
             return 1
         most = (game.n_train - 1) // (game.candidates_in("train") - 1)
         return max(1, min(self.estimator.trials_per_message, most))
 
     @property
     def can_deal_several_trials(self) -> bool:
-        """Whether `estimator.trials_per_message` applies to this run.
-
-        The distractors must be drawn at random. A user's Receiver takes only one trial, and a
-        user's encoder or view would make the further candidates slow to score.
-        """
+        """Whether there are distractors, and they are drawn at random."""
         game = self.game
-        agent = self.agent
         at_random = game.distractors == "fresh" and game.shared_attributes is None
-        users_own = agent.receiver or agent.encoder or game.view
-        return game.task_kind.has_candidates and at_random and not users_own
+        return game.task_kind.has_candidates and at_random
+
+    @property
+    def users_code_meets_candidates(self) -> bool:
+        users_own = self.agent.receiver or self.agent.encoder or self.game.view
+        return self.game.task_kind.has_candidates and bool(users_own)
 
     def derived_values(self) -> dict[str, float | None]:
         """Return the values that follow the setting, by their columns' names.

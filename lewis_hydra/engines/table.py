@@ -40,6 +40,8 @@ def _static_declines(config: Config) -> Iterator[str]:
     yield from _untaught(config, "static")
     if len(config.population.links) > MAX_GRAPHS:
         yield f"a population of more than {MAX_GRAPHS} pairs"
+    if config.agent.encoder and config.game.task_kind.has_candidates:
+        yield "agent.encoder with candidates, of which a batch has no fixed number"
     # A graph would freeze their Python-side logic, so their authors must ask for one.
     own = config.agent.custom or config.agent.encoder or config.game.task
     if own and config.training.path == "auto":

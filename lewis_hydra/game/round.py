@@ -203,7 +203,8 @@ class Round:
 
     def hear(self, receiver: nn.Module, message: Tensor, context: dict[str, Any]) -> Tensor:
         """Call Receiver with a message and with what else it sees, and return its output."""
-        output: Tensor = receiver(message, **self.receiver_kwargs(receiver, message, context))
+        keywords = self.receiver_kwargs(receiver, message, context)
+        output: Tensor = self.task.ask(receiver, message, keywords)
         return output.float()
 
     def receiver_kwargs(

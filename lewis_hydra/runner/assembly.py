@@ -32,6 +32,7 @@ from lewis_hydra.store.files import Json
 from lewis_hydra.store.formats import Arrays, Checkpoint
 from lewis_hydra.store.languages import file_name, parse
 from lewis_hydra.store.objects import load_arrays
+from lewis_hydra.training.checkpoints import load_agents
 from lewis_hydra.training.evaluation import Evaluator, at_rest, rows_at_once
 from lewis_hydra.training.methods import shape_of
 from lewis_hydra.training.population import Population
@@ -68,9 +69,9 @@ def restore_agents(
     if parts.config.parent is not None:  # its own files hold the language that it learnt
         parts.learnt_language = _language_of(folder, parts.task)
     with generators_restored():
-        agents = Population(parts.config, parts.sender, parts.receiver).eval()
-    agents.load_state_dict(_tensors(snapshot or folder.agents()))
-    return parts.task, agents
+        agents = Population(parts.config, parts.sender, parts.receiver)
+    load_agents(agents, _tensors(snapshot or folder.agents()))
+    return parts.task, agents.eval()
 
 
 def replayed_guesses(store: Store, folder: RunFolder) -> Json:
@@ -124,7 +125,7 @@ class RunParts:
         def keywords() -> dict[str, Any]:
             encoder, width = self._encoder()
             # PyTorch's own scale takes every input to be active, but few of a one-hot's are.
-            active = width if encoder or game.has_features else len(game.sizes)
+            active = width if game.has_features else self._active_inputs(encoder)
             own = {"n_features": width, "embedding": agent.sender_embedding, "encoder": encoder}
             input_std = agent.input_gain and agent.input_gain / active**0.5
             return self._network(agent.of_sender) | own | {"input_std": input_std}
@@ -190,11 +191,22 @@ class RunParts:
             encoder = self._load("agent.encoder")()
             if not isinstance(encoder, nn.Module):
                 raise UserError(f"it must be a torch.nn.Module, not {type(encoder).__name__}")
-            with at_rest(encoder):
-                output = encoder(self.task.inputs_of(self.task.splits["train"][[0, 0]]).cpu())
+            output = self._encode_an_input(encoder)
             if not isinstance(output, Tensor) or output.dim() != 2 or len(output) != 2:
                 raise UserError(f"it must return [batch, n], here [2, n], not {shape_of(output)}")
         return encoder, output.shape[1]
+
+    def _encode_an_input(self, encoder: nn.Module) -> Any:
+        """Pass a training input through an encoder, twice in one batch."""
+        with at_rest(encoder):
+            return encoder(self.task.inputs_of(self.task.splits["train"][[0, 0]]).cpu())
+
+    def _active_inputs(self, encoder: nn.Module | None) -> int:
+        """Count the numbers other than 0 that Sender's first layer gets for a one-hot input."""
+        if encoder is None:
+            return len(self.config.game.sizes)
+        with own_random_numbers(self.hardware.device, 0):
+            return max(1, int(self._encode_an_input(encoder)[0].count_nonzero()))
 
     def _sizes(self) -> dict[str, Any]:
         game = self.config.game

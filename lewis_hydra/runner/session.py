@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from torch import Tensor
@@ -12,6 +12,7 @@ from torch import Tensor
 from lewis_hydra.config import Config
 from lewis_hydra.config.parts import user_classes
 from lewis_hydra.engines.hardware import choose_hardware, computing
+from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.runner.assembly import build_trainer
 from lewis_hydra.runner.result import conclude, history_row
@@ -95,7 +96,8 @@ class Session:
             if self.trainer.stop_reason is not None:
                 break
             if progress.step == kept_step:
-                self._save(BEFORE_CAP)
+                with suppress(UserError):  # this run can end without it, and a longer starts afresh
+                    self._save(BEFORE_CAP)
             if (now := time.monotonic()) - reported_at >= REPORT_SECONDS:
                 self.claim.check_held()
                 self.claim.update(step=progress.step)
@@ -127,8 +129,9 @@ class Session:
         step = self.trainer.progress.step
         every = self.config.training.snapshot_every
         if every and step % every == 0:
+            self.trainer.check_finite()
             self.claim.check_held()
-            self.folder.write_snapshot(step, _arrays(self.trainer.agents.state_dict()))
+            self.folder.write_snapshot(step, _arrays(self.trainer.agents_state()))
 
     def _finish(self) -> None:
         result, final_scores, files = conclude(self.trainer, self.history, self.store)
@@ -138,7 +141,7 @@ class Session:
             result["provenance"]["probes"] = probes
         self.history[-1] |= final_scores
         self.claim.check_held()
-        self.folder.finish(result, self.history, _arrays(self.trainer.agents.state_dict()), files)
+        self.folder.finish(result, self.history, _arrays(self.trainer.agents_state()), files)
 
     def _probes(self) -> dict[str, Json]:
         """Return the pinned probe behind each logged number. A method is in the id already."""

@@ -68,20 +68,17 @@ def _try_steps(trainer: Trainer) -> None:
         if key in own:
             with user_errors(key, specs[key]):
                 check(own[key], trainer.step.round)
-    before = {key: contracts.unsaved_state(each) for key, each in own.items()}
     steps = trainer.train()
     for _ in trainer.stages:
         for _ in islice(steps, STEPS):
-            if not trainer.optimizer.all_finite():
-                raise UserError(f"the first steps with {', '.join(specs)} turn the weights to NaN")
+            trainer.check_finite()
         trainer.probe()
         trainer.progress.ending = "capped"
     trained = {slot.parameter for slot in trainer.optimizer.all_slots}
-    for key, each in own.items():
+    for key, method in trainer.methods.objects.items():
         with user_errors(key, specs[key]):
-            contracts.check_saved(each, before[key])
-            if key in trainer.methods.objects:
-                contracts.check_trained(each, trained)
+            contracts.check_trained(method, trained)
+    trainer.state_dict()  # which refuses state that cannot be saved
 
 
 def _try_second_device(config: Config, store: Store) -> None:

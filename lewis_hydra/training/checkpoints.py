@@ -1,20 +1,20 @@
-"""The parts of a checkpoint that are not plain tensors: the progress, and a user's objects.
+"""The parts of a checkpoint that are not plain tensors: the progress, and a user's objects."""
 
-Of such an object, a checkpoint holds the parameters and buffers, the attributes that have a
-`state_dict`, and those made of tensors, numbers and text. Loading runs no code.
-"""
-
-import io
+import zlib
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lewis_hydra.config.parts import Spec
 from lewis_hydra.config.stages import Stage
+from lewis_hydra.errors import UserError
+from lewis_hydra.training.attributes import Attributes, attributes_of, from_bytes, to_bytes
 from lewis_hydra.training.stopping import Progress
 
-_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+ATTRIBUTES = "attributes."  # begins the names of what `Attributes` has saved
 
 
 class UnfitCheckpointError(Exception):
@@ -42,43 +42,77 @@ def _in_stages(old: dict[str, Any], stages: list[Stage]) -> dict[str, Any]:
     return new
 
 
-def attributes_of(holder: object) -> dict[str, Any]:
-    """Return all that a user's object holds, by name."""
-    own = dict(getattr(holder, "__dict__", {}))
-    if isinstance(holder, nn.Module):
-        own = {name: value for name, value in own.items() if name not in _OF_EVERY_MODULE}
-        own.update(holder.named_children())
-        own.update(holder.named_parameters(recurse=False))
-        own.update(holder.named_buffers(recurse=False))
-    return own
+class UserStates:
+    """Saves and restores the state of a user's objects, and all of the agents' but their weights.
+
+    `objects` and `specs` are by key. Make it when the run is built, before any step.
+    """
+
+    def __init__(
+        self, objects: Mapping[str, object], specs: Mapping[str, Spec], agents: nn.ModuleDict
+    ) -> None:
+        self.objects = {}
+        for key, holder in objects.items():
+            # A probe is not in the id, and starts afresh if it is edited.
+            version = f".{zlib.crc32(repr(specs[key]).encode())}" * key.startswith("probes.")
+            self.objects[key + version] = holder
+        # A method may change an attribute of our agents too.
+        self.of_agents = {name: Attributes(agent) for name, agent in agents.items() if specs}
+        self.of_objects = {
+            name: Attributes(holder, agents.values()) for name, holder in self.objects.items()
+        }
+
+    def save(self) -> dict[str, Tensor]:
+        """Return the tensors for a checkpoint. Raise UserError if any state would be lost."""
+        states = {f"user.{name}": save_state(holder) for name, holder in self.objects.items()}
+        return states | _saved(self.of_agents | self.of_objects, strict=True)
+
+    def save_agents(self) -> dict[str, Tensor]:
+        """Return what must be kept beside the agents' weights."""
+        return _saved(self.of_agents, strict=False)
+
+    def load(self, tensors: Mapping[str, Tensor], device: torch.device) -> None:
+        for name, holder in self.objects.items():
+            if f"user.{name}" in tensors:  # unlike a new probe
+                load_state(holder, tensors[f"user.{name}"], device)
+        for name, attributes in (self.of_agents | self.of_objects).items():
+            if ATTRIBUTES + name in tensors:
+                attributes.load(tensors[ATTRIBUTES + name], device)
 
 
-def can_be_saved(value: Any) -> bool:
-    return hasattr(value, "state_dict") or isinstance(value, nn.Parameter) or _is_plain(value)
+def _saved(by_name: Mapping[str, Attributes], strict: bool) -> dict[str, Tensor]:
+    tensors = {}
+    for name, attributes in by_name.items():
+        try:
+            saved = attributes.save(strict)
+        except UserError as error:
+            raise UserError(f"{name} ({type(attributes.holder).__name__}): {error}") from None
+        if saved is not None:
+            tensors[ATTRIBUTES + name] = saved
+    return tensors
 
 
-def _is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple):
-        return all(map(_is_plain, value))
-    if type(value) is dict:
-        return all(map(_is_plain, value.items()))
-    return type(value) in (Tensor, int, float, bool, str, type(None))
+def load_agents(agents: nn.ModuleDict, tensors: Mapping[str, Tensor]) -> None:
+    """Restore agents on the CPU, from what `Trainer.agents_state` returned."""
+    agents.load_state_dict({n: t for n, t in tensors.items() if not n.startswith(ATTRIBUTES)})
+    for name, agent in agents.items():
+        if ATTRIBUTES + name in tensors:
+            Attributes(agent).load(tensors[ATTRIBUTES + name], torch.device("cpu"))
 
 
 def save_state(holder: object) -> Tensor:
-    """Return the state of a user's object, as bytes in a tensor."""
-    held = {name: value for name, value in attributes_of(holder).items() if can_be_saved(value)}
+    """Return an object's parameters and buffers, and each attribute that has a `state_dict`."""
+    held = attributes_of(holder)
+    own = holder.state_dict() if isinstance(holder, nn.Module) else ()
     states = {name: v.state_dict() for name, v in held.items() if hasattr(v, "state_dict")}
-    values = {name: value for name, value in held.items() if name not in states}
-    torch.save((states, values), buffer := io.BytesIO())
-    return torch.frombuffer(bytearray(buffer.getvalue()), dtype=torch.uint8)
+    values = {name: v for name, v in held.items() if name in own or isinstance(v, nn.Parameter)}
+    return to_bytes((states, values))
 
 
 def load_state(holder: object, saved: Tensor, device: torch.device) -> None:
     """Restore what `save_state` took of an object like this one."""
-    buffer = io.BytesIO(saved.numpy().tobytes())
     own = attributes_of(holder)
-    states, values = torch.load(buffer, map_location={"cuda:0": str(device)}, weights_only=True)
+    states, values = from_bytes(saved, device)
     for name, state in states.items():
         if not hasattr(own.get(name), "load_state_dict"):
             raise UnfitCheckpointError(

@@ -25,6 +25,7 @@ TRIALS_TO_REPORT = 8192
 # How many sets of TRIALS_TO_REPORT must confirm an accuracy. A run has so many evaluations that,
 # with a single set, one of them would pass by luck.
 CONFIRMATIONS = 4
+_REPORT = ("report", 0)  # the purpose of the trials that are reported
 _DEALT_AT_ONCE = 1024  # fixed, so that the trials depend on the game alone
 _FLOATS_AT_ONCE = 2**23
 
@@ -105,6 +106,10 @@ class Evaluator:
                 break
         return accuracy, right < 1
 
+    def reported_accuracy(self) -> float:
+        """Return the training accuracy that `report` would give now. It must not steer the run."""
+        return self._play("train", TRIALS_TO_REPORT, _REPORT)["right"].mean().item()
+
     def report(self) -> Scores:
         """Return the scores that a stage's last evaluation adds or replaces.
 
@@ -112,9 +117,9 @@ class Evaluator:
         """
         scores: Scores = {}
         if self.task.deals_at_random:
-            scores |= self._scores(self._play_splits(TRIALS_TO_REPORT, ("report", 0)))
+            scores |= self._scores(self._play_splits(TRIALS_TO_REPORT, _REPORT))
         if self.round.is_noisy:
-            noisy = self._play_splits(TRIALS_TO_REPORT, ("report", 0), noisy=True)
+            noisy = self._play_splits(TRIALS_TO_REPORT, _REPORT, noisy=True)
             for split, values in noisy.items():
                 scores[f"{_short(split)}_acc_noisy"] = values["right"].mean().item()
         return scores

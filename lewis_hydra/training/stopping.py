@@ -34,6 +34,7 @@ class Progress:
     evaluated_at: int = 0
     ending: str | None = None  # why the stage has ended: reached, stalled or capped
     converged_at: int | None = None  # counted from the stage's beginning
+    passed_at: int | None = None  # likewise: when the trials that are reported first showed it
     improved_at: int = 0
     error_mark: float = 1.0
     cost_mark: float = sys.float_info.max

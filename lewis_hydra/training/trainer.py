@@ -1,7 +1,6 @@
 """The training loop, stage by stage, and everything that it must remember to be resumed."""
 
 import math
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
@@ -21,12 +20,7 @@ from lewis_hydra.game.tasks.base import Task
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.training import probes
 from lewis_hydra.training.batches import Batches
-from lewis_hydra.training.checkpoints import (
-    UnfitCheckpointError,
-    load_state,
-    read_progress,
-    save_state,
-)
+from lewis_hydra.training.checkpoints import UnfitCheckpointError, UserStates, read_progress
 from lewis_hydra.training.estimators import make_estimator
 from lewis_hydra.training.evaluation import Evaluator, rows_at_once
 from lewis_hydra.training.methods import Methods
@@ -90,6 +84,8 @@ class Trainer:
         self.lessons = torch.zeros(shape, dtype=torch.int64, device=self.device)
         self._changes: dict[str, Any] | None = None  # the stage's keys that the parts follow now
         self._enter_stage()
+        holders = self.user_objects | self.optimizer.user_objects | self.task.user_objects
+        self.user_states = UserStates(holders, self.specs, self.agents)
 
     @property
     def stage(self) -> Stage:
@@ -148,10 +144,7 @@ class Trainer:
         steps = progress.step - progress.evaluated_at
         loss, cost, entropy = (self.totals / steps).tolist()
         self.totals.zero_()
-        if not (math.isfinite(loss) and self.optimizer.all_finite()):
-            raise UserError(
-                f"the loss turned NaN by step {progress.step}; try a lower optimizer.lr"
-            )
+        self.check_finite(loss)
         row: Evaluation = {"step": progress.step, "loss": loss, "cost": cost, "entropy": entropy}
         means = self.methods.take_means(steps)
         row |= dict.fromkeys(means) if self.stage.teacher else means  # no method acts in imitation
@@ -166,9 +159,31 @@ class Trainer:
         self.batches.note_errors(wrong)
         length = row.get("mean_length_weighted") or row.get("mean_length") or 0.0
         progress.record(config, accuracy, cost, length)
+        unconfirmed = row["train_acc"] > CONVERGED_ABOVE and progress.converged_at is None
+        if (
+            unconfirmed
+            and not progress.passed_at
+            and self.evaluator.reported_accuracy() > CONVERGED_ABOVE
+        ):
+            progress.passed_at = progress.step_in_stage
         if progress.ending:
             row |= self.evaluator.report()
         return row | self.probe(row)
+
+    def check_finite(self, loss: float = 0.0) -> None:
+        """Fail a run whose weights or loss have turned NaN, so that they are never saved."""
+        if math.isfinite(loss) and self.optimizer.all_finite():
+            return
+        in_training = [key for key in self.specs if not key.startswith(("probes.", "metrics."))]
+        advice = "try a lower optimizer.lr"
+        if in_training:
+            advice = (
+                f"look in {', '.join(in_training)} for a value or a gradient that is undefined, "
+                f"such as that of sqrt(0), or else {advice}"
+            )
+        raise UserError(
+            f"the loss or the weights turned NaN by step {self.progress.step}: {advice}"
+        )
 
     def probe(self, columns: Iterable[str] = ()) -> dict[str, float]:
         """Let the user's probes, and any method with a `measure`, measure the first pair."""
@@ -265,24 +280,18 @@ class Trainer:
         }
         return {f"{part}.{name}": t for part, state in parts.items() for name, t in state.items()}
 
-    def _user_states(self) -> dict[str, object]:
-        """Return the user's objects, by their names in a checkpoint."""
-        states: dict[str, object] = {}
-        for key, holder in (self.user_objects | self.optimizer.user_objects).items():
-            name = f"user.{key}"
-            if key.startswith("probes."):  # it is not in the id, and starts afresh if it is edited
-                name += f".{zlib.crc32(repr(self.specs[key]).encode())}"
-            states[name] = holder
-        return states
+    def agents_state(self) -> dict[str, Tensor]:
+        """Return the agents' weights, and any attributes that a user's code has changed."""
+        return self.agents.state_dict() | self.user_states.save_agents()
 
     def state_dict(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Return what a checkpoint holds: the tensors, and the progress."""
-        tensors = self._tensors() | {"random.cpu": torch.get_rng_state()}
+        self.check_finite(self.totals.sum().item())
+        tensors = self._tensors() | self.user_states.save() | {"random.cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
             tensors["random.cuda"] = torch.cuda.get_rng_state(self.device)
         if isinstance(sender := self.agents["sender"], FrozenSender):
             tensors[LANGUAGE] = sender.messages
-        tensors |= {name: save_state(holder) for name, holder in self._user_states().items()}
         return tensors, asdict(self.progress)
 
     def load_state_dict(self, tensors: dict[str, Tensor], progress: dict[str, Any]) -> None:
@@ -293,9 +302,9 @@ class Trainer:
         for name, tensor in (own | {"random.cpu": torch.get_rng_state()}).items():
             if name not in tensors or tensors[name].shape != tensor.shape:
                 raise UnfitCheckpointError(f"it has no {name} of shape {list(tensor.shape)}")
-        for name, holder in self._user_states().items():
-            if name in tensors:  # unlike a new probe
-                load_state(holder, tensors[name], self.device)
+        if not all(tensors[name].isfinite().all() for name in own if name.startswith("optimizer.")):
+            raise UnfitCheckpointError("its training had turned NaN")
+        self.user_states.load(tensors, self.device)
         for name, tensor in own.items():
             tensor.copy_(tensors[name])
         torch.set_rng_state(tensors["random.cpu"])

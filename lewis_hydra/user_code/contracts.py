@@ -1,7 +1,6 @@
 """Check that a user's classes keep the rules of docs/guide/game.md and method.md."""
 
 import inspect
-import pickle
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
@@ -15,7 +14,7 @@ from lewis_hydra.game.agents.sender_receiver import Receiver, Sender
 from lewis_hydra.game.channel import one_hot
 from lewis_hydra.game.round import Round
 from lewis_hydra.game.tasks.base import Task, Trial, View
-from lewis_hydra.training.checkpoints import attributes_of, can_be_saved
+from lewis_hydra.training.attributes import attributes_of
 from lewis_hydra.training.methods import member_error, shape_of
 from lewis_hydra.training.population import AgentFactory
 from lewis_hydra.user_code.sources import user_errors
@@ -33,7 +32,7 @@ def check_game_and_agents(game: Round, sender: AgentFactory, receiver: AgentFact
     """Play a small batch with the task and with each agent, if it is a user's."""
     config = game.config
     task = game.task
-    trial = task.deal(_some_items(task))
+    trial = task.deal(_some_items(task), "train")
     if config.game.task is not None:
         with user_errors("game.task", config.game.task):
             _check_task(task, trial)
@@ -93,7 +92,7 @@ def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
 def _check_receiver(receiver: nn.Module, game: Round, trial: Trial) -> None:
     message = _some_messages(game)
     context = game.task.context(trial)
-    output = receiver(message, **game.receiver_kwargs(receiver, message, context))
+    output = game.task.ask(receiver, message, game.receiver_kwargs(receiver, message, context))
     _check_gradient(output, "it must return the task's output", *game.task.output_shape)
 
 
@@ -188,26 +187,4 @@ def check_trained(method: object, trained: set[Tensor]) -> None:
                 f"`{name}` gets a gradient, but would never be trained. To train it, make the "
                 "class a torch.nn.Module, and create it in __init__ or setup. To hold it "
                 "still, call requires_grad_(False) on it"
-            )
-
-
-def unsaved_state(holder: object) -> dict[str, bytes]:
-    """Pickle the attributes that a checkpoint leaves out, so that a change in them shows."""
-    state = {}
-    for name, value in attributes_of(holder).items():
-        first = next(iter(value), None) if isinstance(value, list | tuple) else None
-        if not can_be_saved(value) and not isinstance(first, nn.Parameter):  # others save those
-            with suppress(Exception):  # such as a function, which holds no state
-                state[name] = pickle.dumps(value)
-    return state
-
-
-def check_saved(holder: object, before: dict[str, bytes]) -> None:
-    """Refuse an object whose `unsaved_state` has changed."""
-    for name, held in unsaved_state(holder).items():
-        if before.get(name) != held:
-            kind = type(attributes_of(holder)[name]).__name__
-            raise UserError(
-                f"`{name}`, a {kind}, changes but cannot be saved, so a run could not be "
-                "resumed: keep state in modules, tensors, numbers, lists and dictionaries"
             )

@@ -128,7 +128,7 @@ def test_a_users_noise_reaches_receiver_in_training_and_in_the_noisy_accuracy():
             FAULTY + "attribute",
             r"own_classes.Faulty\) raised AttributeError at line 19.*logprobs.*help play",
         ),
-        (FAULTY + "deque", "`recent`, a deque, changes but cannot be saved"),
+        (FAULTY + "stream", "`recent`, a StringIO, changes but cannot be saved"),
         (FAULTY + "untrained", "`layer` gets a gradient, but would never be trained"),
         (FAULTY + "none +methods.mine.size=3", "unexpected keyword argument 'size'"),
         ("+methods.a._target_=own_classes.Misspelt", r"after_steps, line \d+.*mean `after_step`"),

@@ -65,7 +65,7 @@ def test_an_unknown_key_is_refused_with_the_nearest():
         ({"agent.impatient": True, "agent.receiver_cell": "ffn"}, "agent.impatient"),
         ({"population.sender_speeds": [1, 1]}, "population.senders=1"),
         (
-            {"population.receivers": 2, "parent": "abc"},
+            {"population.receivers": 2, "language": "given.csv"},
             "population.* cannot be combined with parent",
         ),
         ({"training.path": "shared", "agent.cell": "rnn"}, "shared cannot play agent.cell=rnn"),

@@ -1,6 +1,6 @@
 """A user's methods, encoders and views, sound and faulty. Tests copy this file, as a user's own."""
 
-from collections import deque
+from io import StringIO
 
 import torch
 from torch import nn
@@ -10,15 +10,15 @@ import lewis_hydra
 
 class Faulty:
     def __init__(self, fault):
-        self.fault, self.recent = fault, deque()
+        self.fault, self.recent = fault, StringIO()
         self.layer = nn.Linear(1, 1)
 
     def loss(self, play):
         sound = play.output.square().mean()
         if self.fault == "attribute":
             return play.logprobs
-        if self.fault == "deque":
-            self.recent.append(play.step)
+        if self.fault == "stream":
+            self.recent.write("a step")
         if self.fault == "untrained":
             return self.layer(sound[None])[0]
         if self.fault == "late":

@@ -47,6 +47,7 @@ class Task(ABC):
         self.config = config
         self.objects = objects
         self.device = device
+        self.user_objects: dict[str, object] = {}  # by key, those whose state a checkpoint holds
         self.splits = {name: self.tensor(items) for name, items in objects.splits.items()}
         self.attributes = self.tensor(objects.attributes)
         self.inputs = self.tensor(objects.arrays.get("features", objects.attributes))
@@ -83,6 +84,10 @@ class Task(ABC):
     def context_of(self, seen: Tensor) -> dict[str, Any]:
         """Do as `context` does, for the rows that a user gives to `run.listen`."""
         return {}
+
+    def ask(self, receiver: nn.Module, message: Tensor, keywords: dict[str, Any]) -> Any:
+        """Call Receiver with a message, and with `keywords` that hold the context."""
+        return receiver(message, **keywords)
 
     @property
     @abstractmethod

@@ -30,6 +30,7 @@ class CustomTask(Task):
     def __init__(self, config: Config, objects: Objects, device: torch.device, rules: Any) -> None:
         super().__init__(config, objects, device)
         self.rules: Any = rules.to(device) if isinstance(rules, nn.Module) else rules
+        self.user_objects["game.task"] = self.rules
         arrays = objects.arrays
         self.targets = self.tensor(arrays["targets"]) if "targets" in arrays else self.inputs
         self.seen = self.tensor(arrays["context"]) if "context" in arrays else None

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.errors import UserError
+from lewis_hydra.game.agents.sender_receiver import FeedForwardReceiver, Receiver
 from lewis_hydra.game.tasks.base import MakeEncoder, Task, Trial, View
 
 
@@ -137,21 +138,43 @@ class Discrimination(Task):
         return deck[(torch.rand(fit.shape, device=items.device) + 2 * fit).topk(count).indices]
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
-        """Return the candidates, in the form that is quickest for Receiver to score."""
+        """Return the candidates. A view or an encoder meets each object that is shown just once.
+
+        It must not meet the others, whose test inputs a batch norm would learn.
+        """
         shown = trial.candidates.clamp(min=0)
-        agent = self.config.agent
-        view = view or _as_it_is
-        if agent.receiver is not None:  # a user's takes [rows, candidates, n_features]
-            return {"candidates": view(self.inputs_of(shown.flatten())).unflatten(0, shown.shape)}
-        # A user's encoder or view must not meet the test inputs, which a batch norm would learn.
-        if agent.encoder is None and view is _as_it_is and self._is_worth_embedding_all(shown):
-            return {"candidates": Candidates(self.encode(self.inputs), shown)}
-        if shown.is_cpu:
+        has_encoder = self.config.agent.encoder is not None
+        if not has_encoder and self._is_worth_embedding_all(shown):
+            inputs = self.encode(self.inputs)
+            if view is not None:
+                items = shown.unique()
+                inputs = inputs.index_put((items,), view(inputs[items]).to(inputs.dtype))
+            return {"candidates": Candidates(inputs, shown)}
+        if shown.is_cpu or has_encoder or view is not None:
             items, which = shown.unique(return_inverse=True)
         else:  # a CUDA graph has no `unique`
             items = shown.flatten()
             which = _numbered(shown.shape, shown.device)
-        return {"candidates": Candidates(view(self.inputs_of(items)), which)}
+        inputs = self.inputs_of(items)
+        return {"candidates": Candidates(inputs if view is None else view(inputs), which)}
+
+    def ask(self, receiver: nn.Module, message: Tensor, keywords: dict[str, Any]) -> Any:
+        """Call Receiver. A user's takes one trial for each row, so it gets a row for each trial."""
+        candidates = keywords["candidates"]
+        if isinstance(candidates, Tensor) or _scores_as_ours(receiver):
+            return receiver(message, **keywords)
+        inputs, which = candidates
+        shown = inputs[which.flatten(0, -2)]  # [rows * trials, candidates, n_features]
+        if which.dim() == 2:
+            return receiver(message, **keywords | {"candidates": shown})
+        trials = which.shape[1]
+        others = {
+            name: value.repeat_interleave(trials, dim=0)
+            for name, value in keywords.items()
+            if name != "candidates"
+        }
+        output = receiver(message.repeat_interleave(trials, dim=0), **others, candidates=shown)
+        return output.unflatten(0, (-1, trials))
 
     def _is_worth_embedding_all(self, shown: Tensor) -> bool:
         """Return whether embedding all the game's inputs is quicker than picking out the shown."""
@@ -180,8 +203,10 @@ class Discrimination(Task):
         return picked if self.config.game.found else self.attributes[picked]
 
 
-def _as_it_is(inputs: Tensor) -> Tensor:
-    return inputs
+def _scores_as_ours(receiver: nn.Module) -> bool:
+    """Return whether a Receiver hands its candidates to our scorer, and to nothing else."""
+    is_ours = type(receiver).forward in (Receiver.forward, FeedForwardReceiver.forward)
+    return is_ours and any(type(layer) is CandidateScorer for layer in receiver.children())
 
 
 def _numbered(shape: torch.Size, device: torch.device) -> Tensor:
