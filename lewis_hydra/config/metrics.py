@@ -14,9 +14,11 @@ class MetricsConfig:
     """
 
     every: int = operational(500, range=(1, MANY))
-    """How many steps lie between the metrics that are logged during training. They wait for the
-    next evaluation. Until the end, topsim takes at most 1,000 inputs. A run that is finished or
-    queued keeps the value that it had, and the launch warns of that.
+    """The most steps between the metrics that are logged during training. They are also logged
+    whenever the steps have grown by 30%, and they wait for the next evaluation.
+
+    Until the end, topsim takes at most 1,000 inputs. A run that is finished or queued keeps the
+    value that it had, and the launch warns of that.
     """
 
     extra: dict[str, Any] = operational_collection(dict, names="classes")
@@ -26,8 +28,8 @@ class MetricsConfig:
     are no attributes, `inputs` holds the features.
 
     Keep metrics in another file than your agents, or editing one would make new runs. If you have
-    edited a metric, a launch scores again every finished run in the store that has the old version,
-    and the old version's curves are no longer shown.
+    edited a metric, a launch scores its own finished runs again, and drops their old curves. Other
+    runs keep their values, in a column of their own.
     """
 
     more: Any = operational(None)

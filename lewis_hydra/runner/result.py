@@ -21,6 +21,7 @@ from lewis_hydra.training.trainer import Evaluation, Trainer
 from lewis_hydra.user_code.metrics import add_metrics
 
 TOPSIM_ROWS_IN_TRAINING = 1000
+GROWTH = 1.3  # so that a short run's curves have enough points, and a long run pays little
 _OF_TRAINING = ("step", "loss", "cost", "entropy", "seconds", "stage", "phase")
 
 
@@ -29,14 +30,13 @@ def history_row(
 ) -> Json:
     """Make an evaluation's row of the history.
 
-    It has the metrics every `metrics.every` steps and when a stage ends. The run's last row gets
-    them from `conclude`.
+    It has the metrics every `metrics.every` steps, more often early on, and when a stage ends. The
+    run's last row gets them from `conclude`.
     """
     config = trainer.config
     progress = trainer.progress
-    every = config.metrics.every
-    previous = earlier[-1]["step"] if earlier else -1
-    due = progress.ending or progress.step // every > previous // every
+    previous = earlier[-1]["step"] if earlier else 0
+    due = progress.ending or _are_metrics_due(progress.step, previous, config.metrics.every)
     # JSON has no NaN, which a user's game may log.
     evaluation = {
         k: v if not isinstance(v, float) or math.isfinite(v) else None
@@ -46,6 +46,13 @@ def history_row(
         return evaluation
     scores = _score(trainer, _languages(trainer), store, TOPSIM_ROWS_IN_TRAINING)
     return evaluation | _logged(scores)
+
+
+def _are_metrics_due(step: int, previous: int, every: int) -> bool:
+    """Return whether a multiple of `every`, or a power of GROWTH, lies after the previous step."""
+    if not previous or step // every > previous // every:
+        return True
+    return int(math.log(step, GROWTH)) > int(math.log(previous, GROWTH))
 
 
 def conclude(
@@ -60,8 +67,8 @@ def conclude(
     languages = _languages(trainer)
     converged = last["train_acc"] > CONVERGED_ABOVE
     learner = trainer.config.is_learner
-    # Counted within the last stage. Where chance deals, the report may be the first to find it.
-    converged_at = progress.converged_at or progress.step_in_stage
+    # Counted within the last stage. Where chance deals, it may be too close to be confirmed.
+    converged_at = progress.converged_at or progress.passed_at or progress.step_in_stage
     scores = _score(trainer, languages, store)
     of_game = {key.removeprefix(EXTRA): last[key] for key in last if key.startswith(EXTRA)}
     result = {

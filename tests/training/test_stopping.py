@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from lewis_hydra.config import run_id
+from lewis_hydra.training.evaluation import Evaluator
 from lewis_hydra.training.stopping import Progress
 from tests.support.games import LEAVE_ONE_OUT, advance, config_with, trainer_with
 from tests.support.training import train
@@ -150,3 +151,27 @@ def test_the_history_says_which_steps_were_hot():
     keys = {"training.phase_patience": 2, "training.eval_every": 1, "optimizer.lr": 1e-9}
     rows = advance(trainer_with(keys), 7)
     assert [row["phase"] for row in rows] == ["hot"] * 3 + ["cold"] * 2 + ["hot"] * 2
+
+
+def test_an_unconfirmed_run_converged_when_its_report_first_showed_it(study, monkeypatch):
+    original = Evaluator._play
+
+    def close_to_the_bar(evaluator, split, trials, purpose, noisy=False):
+        values = original(evaluator, split, 1, purpose, noisy)
+        steps.append(purpose[1] or steps[-1])
+        values["right"].fill_(0.9992 if steps[-1] >= 6 else 0.9)
+        return values
+
+    steps = []
+    monkeypatch.setattr(Evaluator, "_play", close_to_the_bar)
+    result = train("game=discrimination game.candidates=2 training.max_steps=12").result
+    assert (result["converged"], result["stop_reason"]) == (True, "capped")
+    assert result["steps_to_converge"] == 6
+
+
+def test_a_short_run_has_its_metrics_at_enough_points_and_a_long_one_at_few(study):
+    def scored(words):
+        return [row["step"] for row in train(words).history if "topsim" in row]
+
+    assert scored("training.max_steps=12") == [3, 6, 9, 12]
+    assert len(scored("training.max_steps=200 training.eval_every=1 training.stop_acc=1")) < 25
