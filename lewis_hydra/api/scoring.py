@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sized
 from typing import Any
 
-from lewis_hydra.analysis.scoring import Request, is_labelled, read_source
+from lewis_hydra.analysis.scoring import Request, labels_of, read_source
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics import scores
 from lewis_hydra.readers.languages import read_arrays
@@ -27,16 +27,16 @@ def score(source: Any, messages: Iterable[Any] | None = None, **options: Any) ->
     """
     if messages is not None:
         frequency = options.pop("frequency", None)
-        request = Request.of(**options)
-        return request.record(read_arrays(source, messages, frequency, request.reading), None)
-    request = Request.of(**options)
+        request = Request(**options)
+        return request.record(read_arrays(source, messages, frequency, request.reading))
+    request = Request(**options)
     file = str(source) if isinstance(source, str | os.PathLike) else None
     records = [request.record(reading, file) for reading in read_source(source, request.reading)]
-    return records if is_labelled(records[0]) else records[0]
+    return records if labels_of(records[0]) else records[0]
 
 
 def topsim(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> float | None:
-    """Give the topographic similarity of a language, or None where it is undefined.
+    """Return the topographic similarity of a language, or None where it is undefined.
 
     `inputs` has a row of attribute values for each example, and `messages` has a sequence of
     symbols for each. Values and symbols may be numbers or text, and messages may differ in length.
@@ -47,7 +47,7 @@ def topsim(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> fl
 
 
 def posdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> float | None:
-    """Give the positional disentanglement of a language, or None where it is undefined.
+    """Return the positional disentanglement of a language, or None where it is undefined.
 
     It takes what `topsim` takes.
     """
@@ -55,7 +55,7 @@ def posdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> fl
 
 
 def bosdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> float | None:
-    """Give the bag-of-symbols disentanglement of a language, or None where it is undefined.
+    """Return the bag-of-symbols disentanglement of a language, or None where it is undefined.
 
     It takes what `topsim` takes.
     """
@@ -63,7 +63,7 @@ def bosdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> fl
 
 
 def _one(name: str, inputs: Any, messages: Any, options: dict[str, Any]) -> float | None:
-    request = Request.of(**options)
+    request = Request(**options)
     if request.more or request.permutations or request.reading.frequency:
         raise UserError(f"{name} gives one number: for more, call score(inputs, messages, ...)")
     if all(isinstance(rows, Sized) and not len(rows) for rows in (inputs, messages)):

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, eye_array, hstack
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from lewis_hydra.metrics.language import PAD, Codes, Floats, Language, UndefinedError
+from lewis_hydra.metrics.language import Codes, Floats, Language, UndefinedError, occurrences
 
 MAX_TRE_CONCEPTS = 5000  # their square is held in memory
 _COLUMNS_AT_ONCE = 1024
@@ -23,7 +23,8 @@ def context_independence(language: Language) -> float:
     Of equally common symbols the best counts, so that their numbering does not matter.
     """
     together = _cooccurrences(language).tocoo()
-    concept, symbol, n = together.row, together.col, together.data
+    concept, symbol = together.coords
+    n = together.data
     commonest = n == together.max(axis=1).toarray().ravel()[concept]
     shares = n / together.sum(axis=1)[concept] * n / together.sum(axis=0)[symbol]
     best = np.zeros(together.shape[0])
@@ -38,16 +39,16 @@ def best_matching(language: Language) -> float:
     weights.data += 1
     edges = hstack([weights, eye_array(weights.shape[0])], format="csr")
     matched = (edges[min_weight_full_bipartite_matching(edges, maximize=True)] - 1).sum()
-    return float(matched / np.maximum(language.lengths, language.inputs.shape[1]).sum())
+    return float(matched / np.maximum(language.lengths, language.n_attributes).sum())
 
 
 def conflict_count(language: Language) -> int:
     """Count the symbols that break the best assignment of positions to attributes."""
-    if (language.lengths != (attributes := language.inputs.shape[1])).any():
+    if (language.lengths != language.n_attributes).any():
         raise UndefinedError("not every message has as many symbols as there are attributes")
-    values = [_indicators(column[:, None]) for column in language.inputs.T]
-    said = [_indicators(column[:, None]).T for column in language.messages.T[:attributes]]
-    agreeing = [[(symbols @ value).max(axis=1).sum() for value in values] for symbols in said]
+    values = _columns(language.inputs)
+    said = _columns(language.messages[:, : len(values)])
+    agreeing = [[(symbols.T @ value).max(axis=1).sum() for value in values] for symbols in said]
     conflicts = len(language) - np.array(agreeing)  # [positions, attributes]
     return int(conflicts[linear_sum_assignment(conflicts)].sum())
 
@@ -57,36 +58,35 @@ def tree_reconstruction_error(language: Language) -> float:
 
     This is the TRE of Andreas (2019) with sums and mean squared distance, whose optimum is exact.
     """
-    if not language.lengths.any():
-        raise UndefinedError("every message is empty")
-    concepts, said = _one_hot(language.inputs), _one_hot(language.messages)
+    concepts = hstack(_columns(language.inputs))
+    said = hstack(_columns(language.messages))
     if concepts.shape[1] > MAX_TRE_CONCEPTS:
         raise UndefinedError(f"the attributes have more than {MAX_TRE_CONCEPTS:,} values in all")
-    gram, together = (concepts.T @ concepts).toarray(), (concepts.T @ said).tocsc()
+    gram = (concepts.T @ concepts).toarray()
+    together = (concepts.T @ said).tocsc()
     # Each attribute's columns sum to the same ones, so a trace of ridge picks among equal fits.
     lower = cholesky(gram + 1e-11 * gram.max() * np.eye(len(gram)), lower=True)
-    starts = range(0, said.shape[1], _COLUMNS_AT_ONCE)
-    blocks = (together[:, start : start + _COLUMNS_AT_ONCE] for start in starts)
-    fitted = sum((solve_triangular(lower, b.toarray(), lower=True) ** 2).sum() for b in blocks)
+    fitted = 0
+    for start in range(0, said.shape[1], _COLUMNS_AT_ONCE):
+        block = together[:, start : start + _COLUMNS_AT_ONCE].toarray()
+        fitted += (solve_triangular(lower, block, lower=True) ** 2).sum()
     return abs(round(float(said.sum() - fitted) / len(language), 8))
-
-
-def _one_hot(codes: Codes) -> Any:
-    """Encode each column one-hot, as a sparse [rows, the codes of each column in turn]."""
-    return hstack([_indicators(column[:, None]) for column in codes.T], format="csr")
 
 
 def _cooccurrences(language: Language) -> Any:
     """Count how often each symbol is said of inputs with each concept: [concepts, symbols]."""
-    if not language.lengths.any():
-        raise UndefinedError("every message is empty")
-    return (_one_hot(language.inputs).T @ _indicators(language.messages)).tocsr()
+    return (hstack(_columns(language.inputs)).T @ _counts(language.messages)).tocsr()
 
 
-def _indicators(codes: Codes) -> Any:
+def _columns(codes: Codes) -> list[Any]:
+    """Encode each column one-hot, as a sparse [rows, the codes that occur in it]."""
+    return [_counts(column[:, None]) for column in codes.T]
+
+
+def _counts(codes: Codes) -> Any:
     """Count how often each row has each code, as a sparse [rows, the codes that occur]."""
-    rows, positions = np.nonzero(codes != PAD)
-    seen, columns = np.unique(codes[rows, positions], return_inverse=True)
+    rows, _, said = occurrences(codes)
+    seen, columns = np.unique(said, return_inverse=True)
     return csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(codes), len(seen)))
 
 
@@ -103,8 +103,7 @@ class Entry(NamedTuple):
 def dictionary(language: Language, size: int) -> list[Entry]:
     """List the `size` values that go best with some symbol, each with that symbol."""
     n, width = language.messages.shape
-    rows, positions = np.nonzero(language.messages != PAD)
-    symbols = language.messages[rows, positions]
+    rows, positions, symbols = occurrences(language.messages)
     # A form is a symbol and a place: 0 for anywhere, or a position from 1.
     anywhere = np.unique(symbols * n + rows)
     rows = np.concatenate([anywhere % n, rows])
@@ -113,25 +112,22 @@ def dictionary(language: Language, size: int) -> list[Entry]:
     entries = []
     for attribute, column in enumerate(language.inputs.T):
         pairs, together = np.unique(column[rows] * len(forms) + form, return_counts=True)
-        value, which = np.divmod(pairs, max(1, len(forms)))
+        value, which = np.divmod(pairs, len(forms))
         symbol, place = np.divmod(forms[which], width + 1)
         strength = npmi(together, said[which], np.bincount(column)[value], n).round(12)
         order = np.lexsort((place, -strength, value))
         best = order[np.unique(value[order], return_index=True)[1]]
-        entries += [
-            Entry(
-                attribute, int(value[i]), int(symbol[i]), int(place[i]) or None, float(strength[i])
-            )
-            for i in best[strength[best] > 0]
-        ]
+        for i in best[strength[best] > 0]:
+            position = int(place[i]) or None
+            entries.append(Entry(attribute, value[i], symbol[i], position, float(strength[i])))
     return sorted(sorted(entries, key=lambda entry: -entry.npmi)[:size])
 
 
 def association(language: Language, concept: Entry, form: Entry) -> float:
     """Return the NPMI of one entry's value with another's symbol."""
     meant = language.inputs[:, concept.attribute] == concept.value
-    places = slice(None) if form.position is None else slice(form.position - 1, form.position)
-    said = (language.messages[:, places] == form.symbol).any(axis=1)
+    found = language.messages == form.symbol
+    said = found[:, form.position - 1] if form.position else found.any(axis=1)
     together = (meant & said).sum()
     return float(npmi(together, said.sum(), meant.sum(), len(language))) if together else -1.0
 

@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lewis_hydra.metrics.language import PAD, Codes, Floats, Language, UndefinedError, row_numbers
+from lewis_hydra.metrics.language import (
+    Codes,
+    Floats,
+    Language,
+    UndefinedError,
+    occurrences,
+    row_numbers,
+)
 
 _ROUNDING = 1e-7  # bits: the error of AMI's expectation at half a million rows is less
 
@@ -23,11 +30,10 @@ def posdis(language: Language) -> float:
 
 def bosdis(language: Language) -> float:
     """Measure how far each symbol's count in the message tells of just one attribute."""
-    rows, positions = np.nonzero(language.messages != PAD)
-    _, symbols = np.unique(language.messages[rows, positions], return_inverse=True)
-    n = max(1, len(language))
-    occurrences, counts = np.unique(symbols * n + rows, return_counts=True)
-    information = _information(language.inputs, occurrences // n, occurrences % n, counts)
+    rows, _, symbols = occurrences(language.messages)
+    cells, counts = np.unique(symbols * len(language) + rows, return_counts=True)
+    symbols, rows = np.divmod(cells, len(language))
+    information = _information(language, rows, symbols, counts)
     return _mean_gap(information, "no symbol's count varies")
 
 
@@ -36,8 +42,7 @@ def position_information(language: Language) -> Information:
 
     Where a message has ended, its absence counts as one more symbol.
     """
-    rows, positions = np.nonzero(language.messages != PAD)
-    return _information(language.inputs, positions, rows, language.messages[rows, positions])
+    return _information(language, *occurrences(language.messages))
 
 
 def message_entropy(language: Language) -> float:
@@ -49,7 +54,8 @@ def distinct_messages(language: Language) -> int:
 
 
 def entropy(counts: Codes) -> float:
-    return float(max(0, np.log2(counts.sum()) - _xlogx(counts).sum() / counts.sum()))
+    n = counts.sum()
+    return float((_xlogx(n) - _xlogx(counts).sum()) / n)
 
 
 def _mean_gap(information: Information, if_constant: str) -> float:
@@ -67,33 +73,32 @@ def _mean_gap(information: Information, if_constant: str) -> float:
     return float(np.clip(gaps.mean(), 0, 1))
 
 
-def _information(inputs: Codes, variable: Codes, row: Codes, value: Codes) -> Information:
+def _information(language: Language, row: Codes, variable: Codes, value: Codes) -> Information:
     """Measure what each of many sparse variables tells of each attribute.
 
     Entry i says that `variable[i]` has `value[i]` in `row[i]`. In its other rows a variable is
     absent, so a large vocabulary costs no more than a small one.
     """
-    (n, attributes), variables = inputs.shape, int(variable.max(initial=-1)) + 1
-    if variables == 0:
-        return Information(np.zeros(0), np.zeros((0, attributes)))
-    values = int(value.max()) + 1
+    if not len(row):
+        return Information(np.zeros(0), np.zeros((0, language.n_attributes)))
+    n = len(language)
+    values = value.max() + 1
 
-    def joint_entropy(attribute: Codes) -> Floats:
-        """Compute H(variable, attribute): start with all rows absent, and move the entries out."""
+    def conditional_entropy(attribute: Codes) -> Floats:
+        """Compute H(variable | attribute): start with all rows absent, and move the entries out."""
         totals = np.bincount(attribute)
-        size, pair = len(totals), variable * len(totals) + attribute[row]
+        size = len(totals)
+        pair = variable * size + attribute[row]
         pairs, present = np.unique(pair, return_counts=True)
         cells, counts = np.unique(pair * values + value, return_counts=True)
         before = totals[pairs % size]
-        moved = np.bincount(pairs // size, _xlogx(before - present) - _xlogx(before), variables)
-        arrived = np.bincount(cells // values // size, _xlogx(counts), variables)
-        return np.asarray(np.log2(n) - (_xlogx(totals).sum() + moved + arrived) / n)
+        left = np.bincount(pairs // size, _xlogx(before) - _xlogx(before - present))
+        arrived = np.bincount(cells // values // size, _xlogx(counts))
+        return (left - arrived) / n
 
-    alone = joint_entropy(np.zeros(n, dtype=np.int64))
-    mutual = np.zeros((variables, attributes))
-    for a, column in enumerate(inputs.T):
-        mutual[:, a] = alone + entropy(np.bincount(column)) - joint_entropy(column)
-    return Information(np.maximum(alone, 0), np.maximum(mutual, 0))
+    alone = conditional_entropy(np.zeros(n, dtype=np.int64))
+    mutual = [alone - conditional_entropy(column) for column in language.inputs.T]
+    return Information(alone.clip(0), np.transpose(mutual).clip(0))
 
 
 def _xlogx(counts: Codes) -> Floats:
@@ -110,9 +115,13 @@ def ami(language: Language) -> list[float | None]:
 
 
 def _adjusted(x: Codes, y: Codes) -> float | None:
-    xs, ys, both = (np.unique(z, return_counts=True)[1] for z in (x, y, y * (x.max() + 1) + x))
-    entropies, expected = entropy(xs) + entropy(ys), _expected_information(xs, ys)
-    gain, room = entropies - entropy(both) - expected, entropies / 2 - expected
+    xs = np.bincount(x)
+    ys = np.bincount(y)
+    both = np.bincount(row_numbers(np.column_stack([x, y])))
+    entropies = entropy(xs) + entropy(ys)
+    expected = _expected_information(xs, ys)
+    gain = entropies - entropy(both) - expected
+    room = entropies / 2 - expected
     if room < _ROUNDING:
         return None
     return gain / room if abs(gain) > _ROUNDING else 0.0
@@ -126,7 +135,7 @@ def _expected_information(xs: Codes, ys: Codes) -> float:
     """
     from scipy.stats import hypergeom  # slow to import, and every run needs this module
 
-    n = int(xs.sum())
+    n = xs.sum()
     sizes, classes = np.unique(xs, return_counts=True)
     shared = np.concatenate([np.arange(1, size + 1) for size in sizes])
     terms = np.stack([np.repeat(sizes, sizes), np.repeat(classes, sizes), shared])

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,17 @@ class Language:
         return len(self.inputs)
 
     @property
+    def n_attributes(self) -> int:
+        return int(self.inputs.shape[1])
+
+    @property
     def lengths(self) -> Codes:
-        return np.asarray(np.count_nonzero(self.messages != PAD, axis=1))
+        return np.asarray((self.messages != PAD).sum(axis=1))
+
+    @property
+    def usual_distance(self) -> str:
+        """The distance between inputs that topsim takes unless another is asked for."""
+        return "hamming" if self.features is None else "cosine"
 
     @classmethod
     def encode(cls, inputs: Iterable[Any], messages: Iterable[Any]) -> "Language":
@@ -43,9 +53,7 @@ class Language:
         return self.take(np.random.RandomState(seed).permutation(len(self))[:size])
 
     def take(self, rows: Codes) -> "Language":
-        parts = (self.features, self.weights)
-        features, weights = (None if part is None else part[rows] for part in parts)
-        return Language(self.inputs[rows], self.messages[rows], features, weights)
+        return Language(*(part if part is None else part[rows] for part in vars(self).values()))
 
 
 def padded(symbols: Codes | list[int], lengths: Codes) -> Codes:
@@ -53,6 +61,12 @@ def padded(symbols: Codes | list[int], lengths: Codes) -> Codes:
     array = np.full((len(lengths), lengths.max(initial=0)), PAD, dtype=np.int64)
     array[np.arange(array.shape[1]) < lengths[:, None]] = symbols
     return array
+
+
+def occurrences(codes: Codes) -> tuple[Codes, Codes, Codes]:
+    """Return the row, the column and the code of each entry that is not PAD."""
+    rows, columns = np.nonzero(codes != PAD)
+    return rows, columns, codes[rows, columns]
 
 
 def row_numbers(array: Codes) -> Codes:
@@ -66,5 +80,4 @@ def row_numbers(array: Codes) -> Codes:
 def _numbered(rows: Iterable[Any]) -> Codes:
     codes: dict[Hashable, int] = {}
     numbered = [[codes.setdefault(item, len(codes)) for item in row] for row in rows]
-    lengths = np.array([len(row) for row in numbered], dtype=np.int64)
-    return padded([code for row in numbered for code in row], lengths)
+    return padded(list(chain(*numbered)), np.fromiter(map(len, numbered), np.int64))

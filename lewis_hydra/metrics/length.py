@@ -1,10 +1,12 @@
 """Measure message length, and test Zipf's law that frequent inputs get short messages."""
 
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
-from lewis_hydra.metrics.language import Codes, Floats, Language, UndefinedError, row_numbers
+from lewis_hydra.metrics.language import Codes, Language, UndefinedError, row_numbers
+from lewis_hydra.metrics.options import MetricOptions
 
 _EXACT_UP_TO = 8  # inputs; 8! orders
 _SHUFFLES = 999
@@ -18,7 +20,7 @@ def weighted_length(language: Language) -> float:
     return float(np.average(language.lengths, weights=language.weights))
 
 
-def abbreviation_p(language: Language, seed: int) -> float:
+def abbreviation_p(language: Language, options: MetricOptions) -> float:
     """Return the chance that shuffled lengths have a weighted mean as short as the real one."""
     lengths, weights = _frequencies(language)
     if np.ptp(weights) <= 1e-12 * weights.max():
@@ -26,15 +28,17 @@ def abbreviation_p(language: Language, seed: int) -> float:
     if not np.ptp(lengths):
         raise UndefinedError("all messages are equally long")
     observed = lengths @ weights * (1 + 1e-12)
-    lengths, weights = np.sort(lengths), np.sort(weights)  # so the rows' order does not matter
+    # Sorted, so that the order of the rows does not matter.
+    lengths = np.sort(lengths)
+    weights = np.sort(weights)
     if len(lengths) <= _EXACT_UP_TO:
-        return float(np.mean(np.array(list(permutations(lengths.tolist()))) @ weights <= observed))
-    random = np.random.RandomState(seed)
+        return float(np.mean(list(permutations(lengths)) @ weights <= observed))
+    random = np.random.RandomState(options.seed)
     as_short = sum(random.permutation(lengths) @ weights <= observed for _ in range(_SHUFFLES))
     return float(1 + as_short) / (1 + _SHUFFLES)
 
 
-def _frequencies(language: Language) -> tuple[Codes, Floats]:
+def _frequencies(language: Language) -> tuple[Codes, Any]:
     """Return each input's length and frequency. Without weights, its repeated rows count."""
     if language.weights is not None:
         return language.lengths, language.weights.astype(np.float64)
@@ -42,4 +46,4 @@ def _frequencies(language: Language) -> tuple[Codes, Floats]:
         return language.lengths, np.ones(len(language))
     kinds = row_numbers(np.hstack([language.inputs, language.messages]))
     _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
-    return language.lengths[first], counts.astype(np.float64)
+    return language.lengths[first], counts

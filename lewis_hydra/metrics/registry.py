@@ -5,18 +5,15 @@ it for users in help/columns.toml.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from importlib import import_module
 from itertools import product
 from math import inf
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from lewis_hydra.errors import UserError
-
-INPUT_DISTANCES = ("hamming", "cosine", "euclidean")
-MESSAGE_DISTANCES = ("edit", "normalized", "hamming")
+from lewis_hydra.metrics.options import DISTANCES
 
 
 @dataclass(frozen=True)
@@ -24,25 +21,22 @@ class Metric:
     """A built-in metric: where its function is, what it needs, and how to read its values."""
 
     name: str
-    # `file.function` under metrics/. It takes a Language, and gives a number or a list with one
+    # `file.function` under metrics/. It takes a Language, and returns a number or a list with one
     # for each attribute, or raises UndefinedError.
     home: str
-    needs: Literal["messages", "inputs", "attributes"]  # inputs: attributes or features
+    # What it needs. `inputs` are attributes or features, and `symbols` are attributes together with
+    # messages that are not all empty.
+    needs: Literal["messages", "inputs", "attributes", "symbols"]
     range: tuple[float, float]
-    source: str
-    takes: tuple[str, ...] = ()  # its function's keywords, of those in `scores.MetricOptions`
-    fixed: dict[str, str] = field(default_factory=dict)  # keywords that its name settles
+    source: str = ""
+    takes_options: bool = False  # whether its function also takes the MetricOptions
+    fixed: dict[str, str] = field(default_factory=dict)  # the options that its name settles
     lower_is_better: bool = False
 
-    @property
-    def function(self) -> Callable[..., Any]:
-        file, _, name = self.home.partition(".")
-        module = import_module(f"lewis_hydra.metrics.{file}")
-        return cast(Callable[..., Any], getattr(module, name))
 
-
-_PAIRS = ("rows", "seed", "input_distance", "message_distance")
-_CUTS = ("threshold",)
+_SHARE = (0, 1)
+_CORRELATION = (-1, 1)
+_COUNT = (0, inf)
 _ACL = "Chaabouni et al. (2020), Compositionality and Generalization in Emergent Languages"
 _ANDREAS = "Andreas (2019), Measuring Compositionality in Representation Learning"
 _CARMELI = (
@@ -59,26 +53,27 @@ _ZLA = "Chaabouni et al. (2019), Anti-efficient encoding"
 
 # fmt: off
 _TABLE = (
-    Metric("topsim", "topsim.topsim", "inputs", (-1, 1), _ACL, _PAIRS),
-    Metric("posdis", "information.posdis", "attributes", (0, 1), _ACL),
-    Metric("bosdis", "information.bosdis", "attributes", (0, 1), _ACL),
-    Metric("message_entropy", "information.message_entropy", "messages", (0, inf), ""),
-    Metric("distinct_messages", "information.distinct_messages", "messages", (1, inf), ""),
-    Metric("context_independence", "concepts.context_independence", "attributes", (0, 1), _KORBAK),
-    Metric("conflict_count", "concepts.conflict_count", "attributes", (0, inf), _KORBAK,
+    Metric("topsim", "topsim.topsim", "inputs", _CORRELATION, _ACL, takes_options=True),
+    Metric("posdis", "information.posdis", "attributes", _SHARE, _ACL),
+    Metric("bosdis", "information.bosdis", "attributes", _SHARE, _ACL),
+    Metric("message_entropy", "information.message_entropy", "messages", _COUNT),
+    Metric("distinct_messages", "information.distinct_messages", "messages", (1, inf)),
+    Metric("context_independence", "concepts.context_independence", "symbols", _SHARE, _KORBAK),
+    Metric("conflict_count", "concepts.conflict_count", "attributes", _COUNT, _KORBAK,
            lower_is_better=True),
-    Metric("concept_best_matching", "concepts.best_matching", "attributes", (0, 1), _CARMELI),
-    Metric("tre", "concepts.tree_reconstruction_error", "attributes", (0, inf), _ANDREAS,
+    Metric("concept_best_matching", "concepts.best_matching", "symbols", _SHARE, _CARMELI),
+    Metric("tre", "concepts.tree_reconstruction_error", "symbols", _COUNT, _ANDREAS,
            lower_is_better=True),
-    Metric("ami", "information.ami", "attributes", (-1, 1), _MU),
-    Metric("harris_cuts", "harris.cuts", "messages", (0, inf), _UEDA, _CUTS),
-    Metric("harris_segments", "harris.inventory", "messages", (0, inf), _UEDA, _CUTS),
-    Metric("harris_topsim", "harris.segment_topsim", "inputs", (-1, 1), _UEDA, _CUTS + _PAIRS),
-    Metric("harris_random_topsim", "harris.random_topsim", "inputs", (-1, 1), _UEDA,
-           _CUTS + _PAIRS),
-    Metric("mean_length", "length.mean_length", "messages", (0, inf), _ZLA),
-    Metric("mean_length_weighted", "length.weighted_length", "messages", (0, inf), _ZLA),
-    Metric("abbreviation_p", "length.abbreviation_p", "messages", (0, 1), _ZLA, ("seed",),
+    Metric("ami", "information.ami", "attributes", _CORRELATION, _MU),
+    Metric("harris_cuts", "harris.cuts", "messages", _COUNT, _UEDA, takes_options=True),
+    Metric("harris_segments", "harris.inventory", "messages", _COUNT, _UEDA, takes_options=True),
+    Metric("harris_topsim", "harris.segment_topsim", "inputs", _CORRELATION, _UEDA,
+           takes_options=True),
+    Metric("harris_random_topsim", "harris.random_topsim", "inputs", _CORRELATION, _UEDA,
+           takes_options=True),
+    Metric("mean_length", "length.mean_length", "messages", _COUNT, _ZLA),
+    Metric("mean_length_weighted", "length.weighted_length", "messages", _COUNT, _ZLA),
+    Metric("abbreviation_p", "length.abbreviation_p", "messages", _SHARE, _ZLA, takes_options=True,
            lower_is_better=True),
 )
 # fmt: on
@@ -86,7 +81,7 @@ _TABLE = (
 # A stored score carries its distances in its name, so that unlike scores are never pooled.
 _TOPSIMS = tuple(
     replace(_TABLE[0], name=f"topsim_{a}_{b}", fixed={"input_distance": a, "message_distance": b})
-    for a, b in product(INPUT_DISTANCES, MESSAGE_DISTANCES)
+    for a, b in product(*DISTANCES.values())
 )
 REGISTRY = {metric.name: metric for metric in (*_TABLE, *_TOPSIMS)}
 
@@ -94,26 +89,28 @@ EXTRA = "metric_"  # begins the column of a user's metric, or of a probe's or a 
 HEADLINE = ("topsim", "posdis", "bosdis")  # the paper's three
 USUAL = (*HEADLINE, "message_entropy", "distinct_messages")  # always computed
 LENGTH = ("mean_length", "mean_length_weighted", "abbreviation_p")
+HARRIS = ("harris_cuts", "harris_segments", "harris_topsim", "harris_random_topsim")
 _GROUPS = {
     "all": tuple(metric.name for metric in _TABLE),
-    "harris": tuple(name for name in REGISTRY if name.startswith("harris_")),
+    "harris": HARRIS,
     "length": LENGTH,
 }
 
 
 def expand(chosen: str | Iterable[str] | None, key: str = "metrics.more") -> tuple[str, ...]:
     """Turn names and groups into the metrics beyond the usual ones, in the table's order."""
-    words = chosen.split(",") if isinstance(chosen, str) else [] if chosen is None else chosen
-    if not isinstance(words, Iterable) or isinstance(words, dict):
+    typed = chosen.split(",") if isinstance(chosen, str) else chosen or ()
+    if not isinstance(typed, Iterable) or isinstance(typed, dict):
         raise UserError(f"{key} takes a list of metrics' names, or all, not {chosen!r}")
+    known = [*_GROUPS, *REGISTRY]
     wanted: set[str] = set()
-    for word in (str(word).strip().lower() for word in words):
-        if word not in REGISTRY and word not in _GROUPS:
-            known = get_close_matches(word, [*REGISTRY, *_GROUPS], 1)
-            listed = ", ".join([*_GROUPS, *_GROUPS["all"], "topsim_INPUTS_MESSAGES"])
-            hint = f"did you mean {known[0]}?" if known else f"there are {listed}"
-            raise UserError(f"{key}: no metric is called {word!r}; {hint}")
-        wanted.update(_GROUPS.get(word, [word]))
+    for item in typed:
+        name = str(item).strip().lower()
+        if name not in known:
+            similar = get_close_matches(name, known)
+            hint = f"did you mean {similar[0]}?" if similar else f"there are {', '.join(known)}"
+            raise UserError(f"{key}: no metric is called {name!r}; {hint}")
+        wanted.update(_GROUPS.get(name, [name]))
     return tuple(name for name in REGISTRY if name in wanted and name not in USUAL)
 
 
@@ -122,6 +119,6 @@ def metric_of(column: str) -> Metric | None:
     return REGISTRY.get(re.sub(r"_a\d+$", "", column))
 
 
-def scores_in(record: dict[str, Any]) -> dict[str, Any]:
+def scores_in(record: Mapping[str, Any]) -> dict[str, Any]:
     """Return the built-in metrics' columns in a result or a row."""
     return {column: value for column, value in record.items() if metric_of(column)}

@@ -5,35 +5,31 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.analysis.rows import result_row
-from lewis_hydra.analysis.scoring import OPTIONS, Request, is_labelled, read_source
+from lewis_hydra.analysis.scoring import OPTIONS, Request, labels_of, read_source
 from lewis_hydra.cli.options import add_names, add_outputs, add_selection, count, select, separator
 from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten
 from lewis_hydra.config.parts import Spec, user_classes
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.registry import (
-    HEADLINE,
-    INPUT_DISTANCES,
-    MESSAGE_DISTANCES,
-    REGISTRY,
-    expand,
-    scores_in,
-)
+from lewis_hydra.metrics.options import DISTANCES
+from lewis_hydra.metrics.registry import HEADLINE, REGISTRY, expand, scores_in
 from lewis_hydra.metrics.scores import score
+from lewis_hydra.readers.languages import Reading
 from lewis_hydra.readers.options import ReadOptions
-from lewis_hydra.store import Store
+from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import DamagedError
 from lewis_hydra.store.folder import RunMovedError
 from lewis_hydra.store.languages import language_rows, stored_guesses, stored_languages
 from lewis_hydra.store.objects import load_names
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.streams import say
-from lewis_hydra.tables import as_csv, as_text, plural, printable
+from lewis_hydra.tables import as_csv, as_text, assignments, plural, printable
 from lewis_hydra.user_code.metrics import check_name, rescore
 from lewis_hydra.user_code.sources import Sources, code_folders
 
@@ -105,7 +101,7 @@ def _add_reading_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--input-distance",
-        choices=INPUT_DISTANCES,
+        choices=DISTANCES["input_distance"],
         metavar="DISTANCE",
         help="""
         How topsim compares inputs. `cosine` and `euclidean` read attributes as numbers, and
@@ -149,18 +145,20 @@ def _add_reading_options(parser: ArgumentParser) -> None:
 
 def _request_of(arguments: Namespace) -> Request:
     where: dict[str, str] = {}
-    for word in arguments.where:
-        column, equals, values = word.partition("=")
+    for condition in arguments.where:
+        column, equals, values = condition.partition("=")
         if not equals:
-            raise UserError(f"--where takes COLUMN=VALUE, not {word!r}")
+            raise UserError(f"--where takes COLUMN=VALUE, not {condition!r}")
         if where.setdefault(column, values) != values:
             raise UserError(f"--where names {column} twice: for either value, say {column}=A,B")
     typed = {key: value for key, value in vars(arguments).items() if key in OPTIONS}
-    return Request.of(**typed | {"where": where})
+    return Request(**typed | {"where": where})
 
 
-def _describe_reading(file: str, rows: str, how: dict[str, Any]) -> str:
+def _describe(file: object, readings: list[Reading]) -> str:
     """Say how a file was read, so that the user can check it."""
+    how = readings[0].account
+    rows = plural(sum(len(reading.language) for reading in readings), "row")
     end = "" if how["end"] in (None, "none") else f", ending at {how['end']}"
     parts = [
         f"{file}: {rows} of {how['format']}",
@@ -200,7 +198,7 @@ def add_score_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--message-distance",
-        choices=MESSAGE_DISTANCES,
+        choices=DISTANCES["message_distance"],
         metavar="DISTANCE",
         help="""
         How topsim compares messages. Otherwise it is `edit`. The result records both distances
@@ -237,46 +235,44 @@ def add_score_arguments(parser: ArgumentParser) -> None:
 
 def run_score(arguments: Namespace) -> None:
     """Score each file. A bad one does not keep the others from being scored."""
-    request, files = _request_of(arguments), []
+    request = _request_of(arguments)
+    records = []
+    descriptions = []
+    reports = []
     for file in arguments.files:
         try:
-            files.append(
-                [request.record(each, file) for each in read_source(file, request.reading)]
-            )
+            readings = read_source(file, request.reading)
         except UserError as error:
             say(f"error: {error}")
-    records = [record for languages in files for record in languages]
-    if records and arguments.format == "json":
-        several = is_labelled(records[0]) or len(arguments.files) > 1
-        print(json.dumps(records if several else records[0], indent=1))
-    elif records and arguments.format == "csv":
-        print(as_csv(*_flat_rows(records)), end="")
-        say("\n".join(map(_describe_file, files)))
-    elif records:
-        print("\n\n".join(f"{_describe_file(file)}\n{_table(file).rstrip()}" for file in files))
-    if len(files) < len(arguments.files):
+            continue
+        scored = [request.record(reading, file) for reading in readings]
+        records += scored
+        descriptions.append(_describe(file, readings))
+        table = _table_of_several(scored) if readings[0].group else _table_of_one(*scored)
+        reports.append(f"{descriptions[-1]}\n{table.rstrip()}")
+    if not records:
         sys.exit(2)
-
-
-def _describe_file(languages: list[Record]) -> str:
-    rows = plural(sum(record["rows"] for record in languages), "row")
-    return _describe_reading(languages[0]["file"], rows, languages[0]["read_as"])
+    if arguments.format == "json":
+        several = labels_of(records[0]) or len(arguments.files) > 1
+        print(json.dumps(records if several else records[0], indent=1))
+    elif arguments.format == "csv":
+        print(as_csv(*_flat_rows(records)), end="")
+        say("\n".join(descriptions))
+    else:
+        print("\n\n".join(reports))
+    if len(reports) < len(arguments.files):
+        sys.exit(2)
 
 
 def _flat_rows(records: list[Record]) -> tuple[list[Record], list[str]]:
     """Make a row for each language: its file and labels, then the scores, then chance."""
-    labels = list(records[0])[: list(records[0]).index("rows") + 1]
     rows = [
-        {key: record[key] for key in labels}
+        {key: record[key] for key in ("file", *labels_of(record), "rows")}
         | scores_in(record)
         | flatten({"chance": record["chance"]} if record.get("chance") else {})
         for record in records
     ]
-    return rows, list(dict.fromkeys(column for row in rows for column in row))
-
-
-def _table(records: list[Record]) -> str:
-    return _table_of_several(records) if is_labelled(records[0]) else _table_of_one(*records)
+    return rows, list(dict.fromkeys(chain(*rows)))
 
 
 def _table_of_several(records: list[Record]) -> str:
@@ -288,10 +284,11 @@ def _table_of_several(records: list[Record]) -> str:
 
 
 def _table_of_one(record: Record) -> str:
-    notes, chance = _notes(record), record.get("chance", {})
+    notes = _notes(record)
+    chance = record.get("chance", {})
     rows = [
         {"metric": name, "value": value, "": notes.get(name, "")}
-        | {"chance" if key == "mean" else key: v for key, v in chance.get(name, {}).items()}
+        | {key.replace("mean", "chance"): number for key, number in chance.get(name, {}).items()}
         for name, value in scores_in(record).items()
     ]
     return as_text(rows, ["metric", "value", *(["chance", "sd", "p"] if chance else []), ""])
@@ -299,10 +296,13 @@ def _table_of_one(record: Record) -> str:
 
 def _notes(record: Record) -> dict[str, str]:
     topsim = []
-    if (distances := tuple(record["distances"].values())) != ("hamming", "edit"):
-        topsim.append(f"by {' and '.join(distances)} distances")
-    if sample := record["topsim_sample"]:
-        topsim.append(f"on {sample['rows']:,} rows sampled with seed {sample['seed']}")
+    distances = " and ".join(record["distances"].values())
+    if distances != "hamming and edit":
+        topsim.append(f"by {distances} distances")
+    if record["topsim_sample"]:
+        topsim.append(
+            "on {rows:,} rows sampled with seed {seed}".format_map(record["topsim_sample"])
+        )
     notes = {"topsim": ", ".join(topsim)} if topsim else {}
     return notes | {name: f"undefined: {reason}" for name, reason in record["undefined"].items()}
 
@@ -369,20 +369,25 @@ def _show_run(given: Path, arguments: Namespace) -> None:
         raise UserError(
             f"{given} is not a file, and a run takes only --samples, --sender and --figure"
         )
-    is_folder = (given / "config.json").is_file()
-    store = Store.existing(given.resolve().parent.parent if is_folder else arguments.outputs)
-    folder = store.find(given.resolve().name if is_folder else arguments.source)
+    if (given / "config.json").is_file():
+        folder = RunFolder(given.resolve())
+        store = Store.existing(folder.path.parents[1])
+    else:
+        store = Store.existing(arguments.outputs)
+        folder = store.find(arguments.source)
     row = result_row(folder, LiveOwners(store))
     if row["status"] != "done":
         raise UserError(f"run {folder.run_id} is {row['status']}, so it has no language yet")
-    languages, sender = stored_languages(store, folder), arguments.sender
+    languages = stored_languages(store, folder)
+    sender = arguments.sender
     if not 1 <= sender <= len(languages):
         raise UserError(f"--sender: run {folder.run_id} has {plural(len(languages), 'Sender')}")
     print(folder.path.name)
     further = (key for key in row if re.fullmatch(r"\w+_acc(_noisy)?", key) or key in _IF_MEASURED)
     columns = [*_ALWAYS_SHOWN, *(key for key in further if row[key] is not None)]
     print_table([{column: row[column] for column in columns}])
-    config, names = folder.config(), load_names(folder.config().game, store)
+    config = folder.config()
+    names = load_names(config.game, store)
     if config.game.has_features:
         print(f"Sender sees {config.game.n_features:,} features, and topsim uses cosine distance")
     if len(languages) > 1:
@@ -413,12 +418,11 @@ def _show_file(given: Path, arguments: Namespace) -> None:
     readings = read_source(given, request.reading)
     if arguments.figure and len(readings) > 1:
         raise UserError(f"--figure draws one language, not {len(readings)}: pick it with --where")
-    rows = plural(sum(len(reading.language) for reading in readings), "row")
-    print(_describe_reading(str(given), rows, readings[0].account))
+    print(_describe(given, readings))
     if readings[0].language.features is not None:
         print(f"  topsim: by {arguments.input_distance or 'cosine'} distance")
     for reading in readings:
-        labels = ", ".join(f"{column}={value}" for column, value in reading.group.items())
+        labels = assignments(reading.group)
         print(f"\n{printable(labels)}".rstrip())
         scores = score(reading.language, usual=HEADLINE, **request.measuring)
         print_table([{name: scores[name] for name in HEADLINE}])
@@ -473,9 +477,11 @@ def run_rescore(arguments: Namespace) -> None:
         have = f"every run has {', '.join(arguments.metrics)}: " if arguments.metrics else ""
         raise UserError(f"{have}choose more with --metrics NAME, or --metric MODULE.FUNCTION")
     store = Store.existing(arguments.outputs)
-    specs, folders, rescored = _pin_metrics(arguments, store), store.folders(), 0
+    specs = _pin_metrics(arguments, store)
+    folders = store.folders()
     rows = select(store, arguments)
     done = [row["run_id"] for row in rows if row["status"] == "done" and row["run_id"] in folders]
+    rescored = 0
     for run_id in done:
         try:
             rescore(store, folders[run_id], more, specs)
