@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from lewis_hydra.analysis.figures import new_figure, styled
-from lewis_hydra.analysis.inspection import Inspection
+from lewis_hydra.analysis.inspection import ENTRIES_SHOWN, Inspection
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.concepts import association
+from lewis_hydra.metrics.concepts import dictionary
 from lewis_hydra.metrics.information import position_information
 from lewis_hydra.tables import printable
 
@@ -20,16 +20,15 @@ _LABELS = 32  # the most on one axis
 def save_heatmaps(seen: Inspection, title: str, path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise UserError(f"--figure takes a name that ends in {', '.join(_FORMATS)}, not {path}")
-    if not (entries := seen.entries()):
+    entries, npmi = dictionary(seen.language, ENTRIES_SHOWN)
+    if not entries:
         why = "no symbol goes with a value" if seen.attributes else "the inputs have no attributes"
         raise UserError(f"--figure: there is nothing to draw, as {why}")
-    forms = list({(entry.symbol, entry.position): entry for entry in entries}.values())
-    strengths = [[association(seen.language, entry, form) for form in forms] for entry in entries]
+    forms = {(entry.symbol, entry.position): i for i, entry in enumerate(entries)}
+    strengths = npmi[:, list(forms.values())].toarray()
     named = ((seen.attributes[e.attribute], seen.value(e.attribute, e.value)) for e in entries)
     values = [f"{attribute[:16]} = {value!s:.16}" for attribute, value in named]
-    symbols = [
-        seen.symbol(f.symbol)[:16] + (f" at {f.position}" if f.position else "") for f in forms
-    ]
+    symbols = [seen.symbol(code)[:16] + (f" at {at}" if at else "") for code, at in forms]
     mutual = position_information(seen.language).mutual
     positions = [str(i + 1) for i in range(len(mutual))]
     with styled():

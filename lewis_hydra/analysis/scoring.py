@@ -45,7 +45,7 @@ class Request:
         language = reading.language
         record = {"rows": len(language), **scores.score(language, more=self.more, **self.measuring)}
         record["distances"] = {
-            "inputs": self.options.input_distance or language.usual_distance,
+            "inputs": self.options.between(language),
             "messages": self.options.message_distance,
         }
         if self.permutations:

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, eye_array, hstack
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from lewis_hydra.metrics.language import Codes, Floats, Language, UndefinedError, occurrences
+from lewis_hydra.metrics.language import PAD, Codes, Language, UndefinedError, occurrences
 
 MAX_TRE_CONCEPTS = 5000  # their square is held in memory
 _COLUMNS_AT_ONCE = 1024
@@ -25,7 +25,7 @@ def context_independence(language: Language) -> float:
     together = _cooccurrences(language).tocoo()
     concept, symbol = together.coords
     n = together.data
-    commonest = n == together.max(axis=1).toarray().ravel()[concept]
+    commonest = n == together.max(axis=1).toarray()[concept]
     shares = n / together.sum(axis=1)[concept] * n / together.sum(axis=0)[symbol]
     best = np.zeros(together.shape[0])
     np.maximum.at(best, concept[commonest], shares[commonest])
@@ -91,51 +91,45 @@ def _counts(codes: Codes) -> Any:
 
 
 class Entry(NamedTuple):
-    """A line of a dictionary: a concept, and the symbol that goes best with it."""
+    """A line of a dictionary: a concept, and the form that goes best with it."""
 
     attribute: int
     value: int
     symbol: int
-    position: int | None  # None for anywhere in the message
+    position: int  # from 1, or 0 for anywhere in the message
     npmi: float
 
 
-def dictionary(language: Language, size: int) -> list[Entry]:
-    """List the `size` values that go best with some symbol, each with that symbol."""
-    n, width = language.messages.shape
-    rows, positions, symbols = occurrences(language.messages)
-    # A form is a symbol and a place: 0 for anywhere, or a position from 1.
-    anywhere = np.unique(symbols * n + rows)
-    rows = np.concatenate([anywhere % n, rows])
-    places = np.concatenate([anywhere // n * (width + 1), symbols * (width + 1) + positions + 1])
-    forms, form, said = np.unique(places, return_inverse=True, return_counts=True)
-    entries = []
-    for attribute, column in enumerate(language.inputs.T):
-        pairs, together = np.unique(column[rows] * len(forms) + form, return_counts=True)
-        value, which = np.divmod(pairs, len(forms))
-        symbol, place = np.divmod(forms[which], width + 1)
-        strength = npmi(together, said[which], np.bincount(column)[value], n).round(12)
-        order = np.lexsort((place, -strength, value))
-        best = order[np.unique(value[order], return_index=True)[1]]
-        for i in best[strength[best] > 0]:
-            position = int(place[i]) or None
-            entries.append(Entry(attribute, value[i], symbol[i], position, float(strength[i])))
-    return sorted(sorted(entries, key=lambda entry: -entry.npmi)[:size])
+def dictionary(language: Language, size: int) -> tuple[list[Entry], Any]:
+    """List the `size` concepts that go best with a form: a symbol, anywhere or at one position.
 
-
-def association(language: Language, concept: Entry, form: Entry) -> float:
-    """Return the NPMI of one entry's value with another's symbol."""
-    meant = language.inputs[:, concept.attribute] == concept.value
-    found = language.messages == form.symbol
-    said = found[:, form.position - 1] if form.position else found.any(axis=1)
-    together = (meant & said).sum()
-    return float(npmi(together, said.sum(), meant.sum(), len(language))) if together else -1.0
-
-
-def npmi(together: Codes, first: Codes, second: Codes, n: int) -> Floats:
-    """Compute normalized pointwise mutual information from counts of rows.
-
-    A pair that is in all `n` rows gets 0.
+    Also return the NPMI of each entry's concept with each entry's form, as a sparse [entries,
+    entries]. Pairs that never come together are left out of it.
     """
-    surprise = np.log(n / together)
-    return np.asarray(np.log(n * together / (first * second)) / np.maximum(surprise, 1e-12))
+    places = [language.messages, *language.messages.T[:, :, None]]
+    forms = [(symbol, i) for i, codes in enumerate(places) for symbol in _present(codes)]
+    concepts = [
+        (i, value) for i, codes in enumerate(language.inputs.T) for value in _present(codes)
+    ]
+    if not forms or not concepts:
+        return [], None
+    meant = hstack(_columns(language.inputs))
+    said = hstack([_counts(codes).sign() for codes in places])
+    npmi = (meant.T @ said).tocoo()
+    together = npmi.data / len(language)
+    independent = meant.sum(axis=0)[npmi.row] * said.sum(axis=0)[npmi.col] / len(language) ** 2
+    # A pair that is in every row has no surprise, and gets 0.
+    npmi.data = (np.log(together / independent) / np.log(1 / together).clip(1e-12)).round(12)
+    npmi = npmi.tocsr()
+    strengths = npmi.max(axis=1).toarray()
+    kept = np.sort(np.argsort(-strengths, kind="stable")[: min(size, sum(strengths > 0))])
+    best = npmi.argmax(axis=1)[kept]
+    entries = [
+        Entry._make([*concepts[i], *forms[j], strengths[i]])
+        for i, j in zip(kept, best, strict=True)
+    ]
+    return entries, npmi[kept][:, best]
+
+
+def _present(codes: Codes) -> Any:
+    return np.unique(codes[codes != PAD]).tolist()

@@ -48,7 +48,7 @@ def boundaries(messages: Codes, threshold: float) -> Cuts:
     text = grid.ravel()
     vocabulary = grid.max() + 1
     cut = np.zeros(len(text), dtype=bool)
-    # For each occurrence of a substring: where it ends, which it is, and the entropy before it grew.
+    # For each occurrence of a substring: where it ends, which it is, and its last entropy.
     last = np.flatnonzero(text != PAD)
     kind = text[last]
     before = np.full(len(last), np.inf)

@@ -37,11 +37,6 @@ class Language:
     def lengths(self) -> Codes:
         return np.asarray((self.messages != PAD).sum(axis=1))
 
-    @property
-    def usual_distance(self) -> str:
-        """The distance between inputs that topsim takes unless another is asked for."""
-        return "hamming" if self.features is None else "cosine"
-
     @classmethod
     def encode(cls, inputs: Iterable[Any], messages: Iterable[Any]) -> "Language":
         """Number the values and symbols, which may be anything hashable. Lengths may differ."""
@@ -53,7 +48,8 @@ class Language:
         return self.take(np.random.RandomState(seed).permutation(len(self))[:size])
 
     def take(self, rows: Codes) -> "Language":
-        return Language(*(part if part is None else part[rows] for part in vars(self).values()))
+        parts = vars(self).items()
+        return Language(**{name: part[rows] for name, part in parts if part is not None})
 
 
 def padded(symbols: Codes | list[int], lengths: Codes) -> Codes:

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 from lewis_hydra.errors import UserError
+
+if TYPE_CHECKING:  # the registry imports this file, and must not import NumPy
+    from lewis_hydra.metrics.language import Language
 
 DISTANCES = {
     "input_distance": ("hamming", "cosine", "euclidean"),
@@ -31,6 +35,10 @@ class MetricOptions:
             raise UserError(f"the threshold is a number of bits from 0 up, not {self.threshold!r}")
         if not isinstance(self.seed, Integral) or not 0 <= int(self.seed) < 2**32:
             raise UserError(f"the seed is a whole number from 0 up, not {self.seed!r}")
+
+    def between(self, language: "Language") -> str:
+        """Return the distance by which this language's inputs are compared."""
+        return self.input_distance or ("hamming" if language.features is None else "cosine")
 
 
 DEFAULTS = MetricOptions()

@@ -30,7 +30,7 @@ class Metric:
     range: tuple[float, float]
     source: str = ""
     takes_options: bool = False  # whether its function also takes the MetricOptions
-    fixed: dict[str, str] = field(default_factory=dict)  # the options that its name settles
+    fixed: dict[str, Any] = field(default_factory=dict)  # the options that its name settles
     lower_is_better: bool = False
 
 

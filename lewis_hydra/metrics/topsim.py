@@ -24,22 +24,27 @@ def topsim(language: Language, options: MetricOptions) -> float:
     """Return a language's topsim, on a seeded sample of its rows if it has too many."""
     if len(language) < 3:
         raise UndefinedError("fewer than three inputs")
-    between = options.input_distance or language.usual_distance
+    between = options.between(language)
     if between == "hamming" and not language.n_attributes:
         raise UndefinedError("hamming distance needs attributes, and the inputs are features")
     if between != "hamming" and language.features is None:
         raise UndefinedError(f"{between} distance needs features, and the inputs are categories")
     sample = language.sample(rows_compared(language, options), options.seed)
+    inputs, messages, counts = _pairs(sample, options)
+    x = _centred_ranks(inputs, counts, "inputs")
+    y = _centred_ranks(messages, counts, "messages")
+    return float(np.clip(counts @ (x * y) / np.sqrt((counts @ x**2) * (counts @ y**2)), -1, 1))
+
+
+def _pairs(language: Language, options: MetricOptions) -> tuple[Any, ...]:
+    """Return the distances of inputs and of messages, and how many pairs of rows have both."""
     if _countable(language, options):
-        table = _count_pairs(sample, options.message_distance)
-        by_input = table.sum(axis=1)
-        by_message = table.sum(axis=0)
-        x = _ranks(by_input, "inputs")
-        y = _ranks(by_message, "messages")
-        return _correlation(x @ table @ y, by_input @ x**2, by_message @ y**2)
-    x = _ranked_pairs(_input_distances(sample, between), "inputs")
-    y = _ranked_pairs(_message_distances(sample, options.message_distance), "messages")
-    return _correlation(x @ y, x @ x, y @ y)
+        table = _count_pairs(language, options.message_distance)
+        return *table.nonzero(), table[table > 0]
+    pairs = ~np.tri(len(language), dtype=bool)
+    inputs = _input_distances(language, options.between(language))[pairs]
+    messages = _message_distances(language, options.message_distance)[pairs]
+    return inputs, messages, np.ones(len(inputs))
 
 
 def rows_compared(language: Language, options: MetricOptions = DEFAULTS) -> int:
@@ -52,8 +57,7 @@ def rows_compared(language: Language, options: MetricOptions = DEFAULTS) -> int:
 
 def _countable(language: Language, options: MetricOptions) -> bool:
     """Return whether both distances are whole numbers."""
-    between = options.input_distance or language.usual_distance
-    return between == "hamming" and options.message_distance != "normalized"
+    return options.between(language) == "hamming" and options.message_distance != "normalized"
 
 
 def _count_pairs(language: Language, distance: str) -> Codes:
@@ -118,19 +122,10 @@ def _divided(points: Floats, size: Floats) -> Floats:
     return points / np.where(size > 0, size, 1)
 
 
-def _ranked_pairs(distances: Any, what: str) -> Floats:
-    """Return the centred rank of each pair's distance, from an [n, n] matrix."""
-    pairs = distances[~np.tri(len(distances), dtype=bool)]
-    _, which, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-    return _ranks(counts, what)[which]
-
-
-def _ranks(counts: Codes, what: str) -> Floats:
-    """Return each distance's mean rank, centred on 0, from how many pairs have it."""
-    if np.count_nonzero(counts) < 2:
+def _centred_ranks(distances: Floats, counts: Floats, what: str) -> Any:
+    """Return each distance's mean rank among all pairs, centred on 0."""
+    _, which = np.unique(distances, return_inverse=True)
+    ties = np.bincount(which, counts)
+    if len(ties) < 2:
         raise UndefinedError(f"all pairs of {what} are equally far apart")
-    return np.asarray(counts.cumsum() - (counts + counts.sum()) / 2)
-
-
-def _correlation(xy: Floats, xx: Floats, yy: Floats) -> float:
-    return float(np.clip(xy / np.sqrt(xx * yy), -1, 1))
+    return (ties.cumsum() - (ties + ties.sum()) / 2)[which]

@@ -11,16 +11,10 @@ from hypothesis import strategies as st
 
 import lewis_hydra
 from lewis_hydra.metrics import harris
-from lewis_hydra.metrics.concepts import association, dictionary
+from lewis_hydra.metrics.concepts import dictionary
 from lewis_hydra.metrics.language import PAD, Language, padded
-from lewis_hydra.metrics.registry import (
-    INPUT_DISTANCES,
-    LENGTH,
-    MESSAGE_DISTANCES,
-    expand,
-    metric_of,
-    scores_in,
-)
+from lewis_hydra.metrics.options import DISTANCES
+from lewis_hydra.metrics.registry import LENGTH, expand, metric_of, scores_in
 from lewis_hydra.metrics.scores import chance, score, score_senders
 from tests.support import naive
 from tests.support.commands import ROOT
@@ -261,7 +255,7 @@ def test_sampled_shuffles_approach_the_exact_share():
     assert ours["abbreviation_p"] == pytest.approx(10 / 40, abs=0.04)
 
 
-@given(languages(), st.sampled_from(INPUT_DISTANCES), st.sampled_from(MESSAGE_DISTANCES))
+@given(languages(), *map(st.sampled_from, DISTANCES.values()))
 def test_topsim_with_every_distance(language, between, among):
     inputs, messages = np.array(language[0]) - 3, language[1]  # some are all zeros
     expected = naive.topsim(inputs.tolist(), messages, between, among)
@@ -343,7 +337,9 @@ def test_reversed_messages_and_doubled_rows(language):
 @given(language=languages())
 def test_the_dictionary_has_each_values_best_symbol(language):
     language = Language.encode(*language)
-    entries = {(entry.attribute, entry.value): entry for entry in dictionary(language, 99)}
+    listed, table = dictionary(language, 99)
+    entries = {(entry.attribute, entry.value): entry for entry in listed}
+    assert not listed or table.diagonal().tolist() == [entry.npmi for entry in listed]
     messages = language.messages.tolist()
     forms = [[symbol in said for said in messages] for symbol in range(4)]
     forms += [
@@ -354,13 +350,16 @@ def test_the_dictionary_has_each_values_best_symbol(language):
             best = max(0, *(naive.npmi((column == value).tolist(), form) for form in forms))
             entry = entries.get((attribute, value))
             assert (entry.npmi if entry else 0) == pytest.approx(best, abs=1e-9)
-            assert not entry or association(language, entry, entry) == pytest.approx(best)
+            if entry:
+                at = slice(entry.position - 1, entry.position) if entry.position else slice(None)
+                form = [entry.symbol in said[at] for said in messages]
+                assert naive.npmi((column == value).tolist(), form) == pytest.approx(best)
 
 
 def test_known_npmi():
-    entries = dictionary(Language.encode("xxxxyyyyyy", "aabbcccccc"), 9)
+    entries, table = dictionary(Language.encode("xxxxyyyyyy", "aabbcccccc"), 9)
     assert [entry.npmi for entry in entries] == pytest.approx([0.569, 1], abs=1e-3)
-    assert association(Language.encode("xxxxyyyyyy", "aabbcccccc"), *entries) == -1
+    assert table.nnz == 2
 
 
 def test_a_populations_scores_are_means_over_its_senders():

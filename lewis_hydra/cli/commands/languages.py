@@ -36,7 +36,7 @@ from lewis_hydra.user_code.sources import Sources, code_folders
 Record = dict[str, Any]  # what `score --format json` prints for one language
 
 _ALWAYS_SHOWN = ("recipe", "converged", "steps", "train_acc", "test_acc", *HEADLINE)
-_IF_MEASURED = ("mean_length", "agreement")
+_IF_MEASURED = re.compile(r"\w+_acc(_noisy)?|mean_length|agreement")
 
 
 def _add_reading_options(parser: ArgumentParser) -> None:
@@ -151,7 +151,7 @@ def _request_of(arguments: Namespace) -> Request:
             raise UserError(f"--where takes COLUMN=VALUE, not {condition!r}")
         if where.setdefault(column, values) != values:
             raise UserError(f"--where names {column} twice: for either value, say {column}=A,B")
-    typed = {key: value for key, value in vars(arguments).items() if key in OPTIONS}
+    typed = {key: getattr(arguments, key, None) for key in OPTIONS}
     return Request(**typed | {"where": where})
 
 
@@ -383,9 +383,8 @@ def _show_run(given: Path, arguments: Namespace) -> None:
     if not 1 <= sender <= len(languages):
         raise UserError(f"--sender: run {folder.run_id} has {plural(len(languages), 'Sender')}")
     print(folder.path.name)
-    further = (key for key in row if re.fullmatch(r"\w+_acc(_noisy)?", key) or key in _IF_MEASURED)
-    columns = [*_ALWAYS_SHOWN, *(key for key in further if row[key] is not None)]
-    print_table([{column: row[column] for column in columns}])
+    measured = (key for key in row if _IF_MEASURED.fullmatch(key) and row[key] is not None)
+    print_table([{column: row[column] for column in (*_ALWAYS_SHOWN, *measured)}])
     config = folder.config()
     names = load_names(config.game, store)
     if config.game.has_features:
@@ -406,7 +405,7 @@ def _show_run(given: Path, arguments: Namespace) -> None:
         names = replace(names, objects=[row["name"] for row in trained])
     objects = [row["object"] for row in trained] if config.game.found else None
     seen = Inspection(languages[sender - 1], names, objects=objects)
-    if sender == 1:
+    if sender == 1:  # only its held-out messages and its Receiver's guesses are stored
         seen = replace(seen, ablations=folder.final_result().get("ablations"), inputs=inputs)
     _show(seen, folder.path.name, arguments)
 
@@ -495,9 +494,8 @@ def run_rescore(arguments: Namespace) -> None:
 
 def _pin_metrics(arguments: Namespace, store: Store) -> dict[str, Spec]:
     """Copy the functions of `--metric` into the store, and return their specs by name."""
-    sources = Sources(
-        code_folders([Path(arguments.config_dir).resolve()] if arguments.config_dir else [])
-    )
+    given = [Path(arguments.config_dir).resolve()] if arguments.config_dir else []
+    sources = Sources(code_folders(given))
     specs = {}
     for metric in arguments.metric:
         if metric in (*REGISTRY, "all"):
