@@ -12,6 +12,7 @@ _NEEDS = {
     "messages": "It needs only messages.",
     "inputs": "It needs attributes or features.",
     "attributes": "It needs attributes.",
+    "symbols": "It needs attributes.",
 }
 
 
