@@ -1,13 +1,36 @@
-"""The options that several commands share: the store, a choice of its runs, a table's layout."""
+"""How a command declares its options, and those that several commands share."""
 
 import argparse
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from lewis_hydra.analysis.records import Runs
 from lewis_hydra.analysis.rows import selected
 from lewis_hydra.store import Store
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.tables import FORMATS
+
+
+class Option:
+    """An argument of a command, as `ArgumentParser.add_argument` takes it."""
+
+    def __init__(self, *flags: str, **settings: Any) -> None:
+        self.flags = flags
+        self.settings = settings
+
+
+class Subcommand(NamedTuple):
+    """A command's options, and the function that carries it out."""
+
+    options: tuple[Option, ...]
+    run: Callable[[Namespace], None]
+
+
+def takes(*options: Option) -> Callable[..., Subcommand]:
+    """Make a command of a function. Its docstring is the command's help."""
+    return partial(Subcommand, options)
 
 
 def names(typed: str) -> tuple[str, ...]:
@@ -32,14 +55,13 @@ def seconds(typed: str, hint: str = "") -> float:
     return float(typed)
 
 
-def add_outputs(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "outputs", nargs="?", default="outputs", help="The store: the folder that holds the runs."
-    )
+OUTPUTS = Option(
+    "outputs", nargs="?", default="outputs", help="The store: the folder that holds the runs."
+)
 
 
-def add_selection(parser: ArgumentParser) -> None:
-    parser.add_argument(
+SELECTION = (
+    Option(
         "--where",
         action="append",
         default=[],
@@ -48,14 +70,15 @@ def add_selection(parser: ArgumentParser) -> None:
         Keeps the runs that have one of these values, of any key or column. A list is one value, as
         in `'game.values=[3,4]'`. If it is given twice, both must hold.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--sweep",
         action="append",
         default=[],
         metavar="NAME",
         help="Keeps the runs of the sweep with this name. Given again, it adds those of another.",
-    )
+    ),
+)
 
 
 def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = None) -> Runs:
@@ -63,16 +86,16 @@ def select(store: Store, arguments: Namespace, live_owners: LiveOwners | None = 
     return selected(store, arguments.where, arguments.sweep, live_owners)
 
 
-def add_names(parser: ArgumentParser, option: str, metavar: str, *, help: str) -> None:
-    """Add an option that takes names, separated by commas or one at a time."""
-    parser.add_argument(option, action="extend", type=names, default=[], metavar=metavar, help=help)
+def names_option(flag: str, metavar: str, *, help: str) -> Option:
+    """Make an option that takes names, separated by commas or one at a time."""
+    return Option(flag, action="extend", type=names, default=[], metavar=metavar, help=help)
 
 
-_FORMAT_HELP = """
-How the table is written. `latex` uses booktabs. In CSV, text that a spreadsheet would take for a
-formula gets a leading `'`.
-"""
+def format_option(help: str) -> Option:
+    return Option("--format", choices=FORMATS, default="table", help=help)
 
 
-def add_format(parser: ArgumentParser, help: str = _FORMAT_HELP) -> None:
-    parser.add_argument("--format", choices=FORMATS, default="table", help=help)
+FORMAT = format_option("""
+    How the table is written. `latex` uses booktabs. In CSV, text that a spreadsheet would take for
+    a formula gets a leading `'`.
+    """)

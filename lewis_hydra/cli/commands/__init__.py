@@ -1,7 +1,7 @@
-"""The table of commands. Each has `add_NAME_arguments(parser)` and `run_NAME(arguments)`.
+"""The table of commands. Each is a function `run_NAME`, whose options `@takes` lists.
 
-A command's module is imported only when it runs, so that it starts at once. Its help is the
-parser's `description` and each option's `help`, in Markdown.
+Its docstring and each option's `help` are Markdown, for `--help` and the reference. A command's
+module is imported only when it runs, so that it starts at once.
 """
 
 from argparse import ArgumentParser
@@ -41,9 +41,11 @@ def parser_of(name: str) -> ArgumentParser:
     module = import_module(f"{__name__}.{COMMANDS[name][0]}")
     if name == "launch":
         return cast(ArgumentParser, module.launch_parser())
-    parser = _CommandParser(prog=f"lewis-hydra {name}")
-    getattr(module, f"add_{name}_arguments")(parser)
-    parser.set_defaults(command=getattr(module, f"run_{name}"))
+    options, run = getattr(module, f"run_{name}")
+    parser = _CommandParser(prog=f"lewis-hydra {name}", description=run.__doc__)
+    for option in options:
+        parser.add_argument(*option.flags, **option.settings)
+    parser.set_defaults(command=run)
     return parser
 
 

@@ -1,9 +1,9 @@
 """The commands that change a store: `remove`, `restore`, `trash`, `merge` and `cancel`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from lewis_hydra.cli.options import add_format, add_names, add_outputs, add_selection, select
+from lewis_hydra.cli.options import FORMAT, OUTPUTS, SELECTION, Option, names_option, select, takes
 from lewis_hydra.cli.terminal import confirm, print_table
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.slurm import submit
@@ -17,23 +17,20 @@ from lewis_hydra.tables import plural, printable
 _LISTED = 20
 _TRASH_COLUMNS = ("entry", "run_id", "finished", "megabytes", "folder")
 
-
-def _add_run_options(parser: ArgumentParser) -> None:
-    add_outputs(parser)
-    add_selection(parser)
-    add_names(
-        parser, "--run", "ID,...", help="Keeps the runs with these ids. The start of an id will do."
-    )
-    _add_yes(parser)
-
-
-def _add_yes(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--yes",
-        "-y",
-        action="store_true",
-        help="Goes ahead without asking. Without a terminal, it is required.",
-    )
+_YES = Option(
+    "--yes",
+    "-y",
+    action="store_true",
+    help="Goes ahead without asking. Without a terminal, it is required.",
+)
+_RUN_OPTIONS = (
+    OUTPUTS,
+    *SELECTION,
+    names_option(
+        "--run", "ID,...", help="Keeps the runs with these ids. The start of an id will do."
+    ),
+    _YES,
+)
 
 
 def _chosen_runs(store: Store, destination: Store, arguments: Namespace) -> list[RunFolder]:
@@ -61,25 +58,23 @@ def _folder_names(folders: list[RunFolder]) -> str:
     return "\n".join([*(printable(folder.path.name) for folder in folders[:_LISTED]), *more])
 
 
-def add_remove_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Moves runs to the trash, from which `restore` brings them back. It takes the runs that fit every
-    one of `--sweep`, `--where` and `--run`, lists them, and asks. If one of them or of their
-    learners is queued or running, nothing moves. A run leaves every sweep that it is in. Each moves
-    by one rename, so after a kill the same command finishes the rest.
-    """
-    _add_run_options(parser)
-    parser.add_argument(
+@takes(
+    *_RUN_OPTIONS,
+    Option(
         "--learners",
         choices=("remove", "keep"),
         metavar="WHAT",
         help="""
         What becomes of the learners whose parents these runs are. It is required if there are any.
         """,
-    )
-
-
+    ),
+)
 def run_remove(arguments: Namespace) -> None:
+    """Moves runs to the trash, from which `restore` brings them back. It takes the runs that fit
+    every one of `--sweep`, `--where` and `--run`, lists them, and asks. If one of them or of their
+    learners is queued or running, nothing moves. A run leaves every sweep that it is in. Each moves
+    by one rename, so after a kill the same command finishes the rest.
+    """
     store = Store.existing(arguments.outputs)
     folders = _chosen_runs(store, trash.Trash(store.root), arguments)
     learners = trash.learners_of(store, {folder.run_id for folder in folders})
@@ -97,29 +92,27 @@ def run_remove(arguments: Namespace) -> None:
     say(f"moved {plural(len(folders), 'run')} to the trash: `lewis-hydra restore` undoes that")
 
 
-def add_restore_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Brings runs back from the trash. It takes the newest copy of each run that fits every one of
-    `--sweep`, `--where` and `--run`.
-    """
-    _add_run_options(parser)
-    parser.add_argument(
+@takes(
+    *_RUN_OPTIONS,
+    Option(
         "--from",
         dest="entry",
         metavar="ENTRY",
         help="Takes the copies in this entry of `trash`, in place of the newest.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--replace",
         action="store_true",
         help="""
         Also restores runs that the store has again, as after `redo=true`. The two copies change
         places.
         """,
-    )
-
-
+    ),
+)
 def run_restore(arguments: Namespace) -> None:
+    """Brings runs back from the trash. It takes the newest copy of each run that fits every one of
+    `--sweep`, `--where` and `--run`.
+    """
     store = Store.existing(arguments.outputs)
     trashed = trash.Trash(store.root, arguments.entry)
     if arguments.entry is not None and not trashed.entries():
@@ -147,23 +140,21 @@ def run_restore(arguments: Namespace) -> None:
         say(f"the parent of {trash.list_ids(orphans)} is still in the trash")
 
 
-def add_trash_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Lists the trash by entry. An entry is named by its time in UTC, and by whether its runs were
-    `removed`, `redone`, `replaced` or `damaged`. If the store's `runs` is a link to another file
-    system, the trash lies there too, in `runs/.trash`.
-    """
-    add_outputs(parser)
-    add_format(parser)
-    parser.add_argument(
+@takes(
+    OUTPUTS,
+    FORMAT,
+    Option(
         "--empty",
         action="store_true",
         help="Deletes all of the trash for good. Nothing else ever deletes a run.",
-    )
-    _add_yes(parser)
-
-
+    ),
+    _YES,
+)
 def run_trash(arguments: Namespace) -> None:
+    """Lists the trash by entry. An entry is named by its time in UTC, and by whether its runs were
+    `removed`, `redone`, `replaced` or `damaged`. If the store's `runs` is a link to another file
+    system, the trash lies there too, in `runs/.trash`.
+    """
     store = Store.existing(arguments.outputs)
     entries = trash.Trash(store.root).entries()
     rows = [_trash_row(folder) for entry in entries for folder in folders_in(entry).values()]
@@ -184,21 +175,16 @@ def _trash_row(folder: RunFolder) -> Json:
     return dict(zip(_TRASH_COLUMNS, values, strict=True))
 
 
-def add_merge_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Copies in the runs, sweeps, code and data of another store. When both stores have a run, yours
-    is kept, unless theirs is finished and yours is unfinished or damaged. Then yours goes to the
-    trash.
+@takes(Option("source", help="The other store, which is only read."), OUTPUTS)
+def run_merge(arguments: Namespace) -> None:
+    """Copies in the runs, sweeps, code and data of another store. When both stores have a run,
+    yours is kept, unless theirs is finished and yours is unfinished or damaged. Then yours goes to
+    the trash.
 
     It leaves out a run that is damaged, queued or running, or holds a symbolic link, and a learner
     whose parent speaks another language in your store. It names those, and exits with 1. Resuming a
     merged run that has its own classes executes your colleague's code.
     """
-    parser.add_argument("source", help="The other store, which is only read.")
-    add_outputs(parser)
-
-
-def run_merge(arguments: Namespace) -> None:
     source = Store.existing(arguments.source)
     store = Store.at(arguments.outputs)
     if not source.runs.is_dir():
@@ -212,13 +198,9 @@ def run_merge(arguments: Namespace) -> None:
         sys.exit(1)
 
 
-def add_cancel_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Cancels this store's SLURM jobs, and no others. Their runs save and become `interrupted`, so
+@takes(OUTPUTS)
+def run_cancel(arguments: Namespace) -> None:
+    """Cancels this store's SLURM jobs, and no others. Their runs save and become `interrupted`, so
     that the next launch resumes them.
     """
-    add_outputs(parser)
-
-
-def run_cancel(arguments: Namespace) -> None:
     say(f"cancelled {plural(len(submit.cancel(Store.existing(arguments.outputs))), 'job')}")

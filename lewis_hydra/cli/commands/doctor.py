@@ -2,10 +2,11 @@
 
 import logging
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
+from lewis_hydra.cli.options import Option, takes
 from lewis_hydra.config import Config, validate
 from lewis_hydra.doctor import FAILED, WARNING
 from lewis_hydra.doctor.checks import Doctor
@@ -24,9 +25,20 @@ log = logging.getLogger(__name__)
 _KEYS_USED = ("outputs", "device", "workers", "wandb.mode", "wandb.timeout_seconds")
 
 
-def add_doctor_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Checks this machine, or a cluster's, before a long sweep. With `hydra/launcher=slurm`, it
+@takes(
+    Option(
+        "words",
+        nargs="*",
+        metavar="OUTPUTS|KEY=VALUE",
+        help="""
+        The store, and keys as in a launch. It uses `hydra/launcher`, `hydra.launcher.*`, `outputs`,
+        `device`, `workers`, `wandb.mode` and `wandb.timeout_seconds`.
+        """,
+    ),
+    Option("--config-dir", metavar="FOLDER", help="A folder of your own configs, as in a launch."),
+)
+def run_doctor(arguments: Namespace) -> None:
+    """Checks this machine, or a cluster's, before a long sweep. With `hydra/launcher=slurm`, it
     submits one job with your launcher's keys, waits for it, and checks the node. Each failure says
     what to do. It exits with 0 if nothing failed, and otherwise with 1.
 
@@ -44,21 +56,6 @@ def add_doctor_arguments(parser: ArgumentParser) -> None:
     It prints each engine's steps per second on one thread, for `recipe=fast` at (2, 10, 10, 6) and
     `recipe=paper` at (2, 100, 100, 3). On a CPU, the latter has a batch of 512.
     """
-    parser.add_argument(
-        "words",
-        nargs="*",
-        metavar="OUTPUTS|KEY=VALUE",
-        help="""
-        The store, and keys as in a launch. It uses `hydra/launcher`, `hydra.launcher.*`, `outputs`,
-        `device`, `workers`, `wandb.mode` and `wandb.timeout_seconds`.
-        """,
-    )
-    parser.add_argument(
-        "--config-dir", metavar="FOLDER", help="A folder of your own configs, as in a launch."
-    )
-
-
-def run_doctor(arguments: Namespace) -> None:
     with plain_errors():
         composer = _compose(arguments)
         keys = composer.launch_keys

@@ -1,19 +1,42 @@
 """The command `export`, which writes a sweep into one folder for a reviewer."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from lewis_hydra.cli.options import add_outputs
+from lewis_hydra.cli.options import OUTPUTS, Option, takes
 from lewis_hydra.export.supplement import export, launch_command
 from lewis_hydra.store import Store
 from lewis_hydra.streams import say
 from lewis_hydra.tables import plural
 
 
-def add_export_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Writes a sweep into one folder, for a paper's supplement or a colleague. It needs neither your
-    store nor your code to be trained again: `lewis-hydra launch -m --config-dir FOLDER
+@takes(
+    OUTPUTS,
+    Option(
+        "--sweep",
+        required=True,
+        metavar="NAME",
+        help="""
+        The sweep to export. If it is named like one of our experiments, its own is called
+        `NAME-export`. A sweep whose runs a correction has since given new ids is refused, as the
+        export would not train those runs again.
+        """,
+    ),
+    Option("--to", required=True, metavar="FOLDER", help="A new or empty folder."),
+    Option(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="""
+        A text that looks like a name, a path or a key, but gives nobody away. Use it when your user
+        name is also a word in your data.
+        """,
+    ),
+)
+def run_export(arguments: Namespace) -> None:
+    """Writes a sweep into one folder, for a paper's supplement or a colleague. It needs neither
+    your store nor your code to be trained again: `lewis-hydra launch -m --config-dir FOLDER
     experiment=NAME` trains the same runs, with the same ids.
 
     - `README.md` has that command, and the versions that were used.
@@ -38,31 +61,6 @@ def add_export_arguments(parser: ArgumentParser) -> None:
     as xlsx and npz files, but in other binary data it finds only your folders, your keys and names
     of six letters or more. So read the files under `code/` before you send them.
     """
-    add_outputs(parser)
-    parser.add_argument(
-        "--sweep",
-        required=True,
-        metavar="NAME",
-        help="""
-        The sweep to export. If it is named like one of our experiments, its own is called
-        `NAME-export`. A sweep whose runs a correction has since given new ids is refused, as the
-        export would not train those runs again.
-        """,
-    )
-    parser.add_argument("--to", required=True, metavar="FOLDER", help="A new or empty folder.")
-    parser.add_argument(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="""
-        A text that looks like a name, a path or a key, but gives nobody away. Use it when your user
-        name is also a word in your data.
-        """,
-    )
-
-
-def run_export(arguments: Namespace) -> None:
     store, target = Store.existing(arguments.outputs), Path(arguments.to).expanduser()
     runs, name = export(store, arguments.sweep, target, arguments.allow)
     say(f"exported {plural(runs, 'run')}: `{launch_command(arguments.to, name)}` trains them again")

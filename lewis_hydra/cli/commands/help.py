@@ -1,11 +1,12 @@
 """The command `help`, and the help of `launch`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
 from lewis_hydra.cli.commands import COMMANDS, parser_of
+from lewis_hydra.cli.options import Option, takes
 from lewis_hydra.config.parts import USER_CLASS_GROUPS, USER_CLASS_KEYS
 from lewis_hydra.errors import UserError
 from lewis_hydra.help import layout
@@ -44,12 +45,8 @@ _OPEN_KEYS = (
 _SECTION_OF = {"hydra.launcher": "slurm", "hydra.sweeper": "searches", "sweep.senders": "sweep"}
 
 
-def add_help_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Explains a key, a group, an option, a command, a column or a metric, in the words of the
-    reference. `launch --help NAME` does the same.
-    """
-    parser.add_argument(
+@takes(
+    Option(
         "names",
         nargs="*",
         metavar="NAME",
@@ -58,9 +55,11 @@ def add_help_arguments(parser: ArgumentParser) -> None:
         Without a name, it lists the topics.
         """,
     )
-
-
+)
 def run_help(arguments: Namespace) -> None:
+    """Explains a key, a group, an option, a command, a column or a metric, in the words of the
+    reference. `launch --help NAME` does the same.
+    """
     print(_explain_all(arguments.names, key_sections()) or _list_topics())
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,16 @@ from typing import Any
 from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.analysis.rows import result_row
 from lewis_hydra.analysis.scoring import OPTIONS, Request, labels_of, read_source
-from lewis_hydra.cli.options import add_names, add_outputs, add_selection, count, select, separator
+from lewis_hydra.cli.options import (
+    OUTPUTS,
+    SELECTION,
+    Option,
+    count,
+    names_option,
+    select,
+    separator,
+    takes,
+)
 from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten
 from lewis_hydra.config.parts import Spec, user_classes
@@ -39,9 +48,8 @@ _ALWAYS_SHOWN = ("recipe", "converged", "steps", "train_acc", "test_acc", *HEADL
 _IF_MEASURED = re.compile(r"\w+_acc(_noisy)?|mean_length|agreement")
 
 
-def _add_reading_options(parser: ArgumentParser) -> None:
-    add_names(
-        parser,
+_READING_OPTIONS = (
+    names_option(
         "--attributes",
         "A,B",
         help="""
@@ -50,31 +58,28 @@ def _add_reading_options(parser: ArgumentParser) -> None:
         `speaker`. `none` reads a corpus, whose messages have no inputs. In an Interaction of EGG's,
         name `labels` or a field such as `aux_input.colour` if the values are not in `sender_input`.
         """,
-    )
-    add_names(
-        parser,
+    ),
+    names_option(
         "--message",
         "COLUMN",
         help="""
         The column of the messages, or one column for each position. Otherwise it is found by its
         name, such as `message`, `utterance` or `m1`, `m2`.
         """,
-    )
-    add_names(
-        parser,
+    ),
+    names_option(
         "--features",
         "A,B",
         help="The columns of continuous features, alone or beside `--attributes`.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--frequency",
         metavar="COLUMN",
         help="""
         The column of each row's weight. Otherwise it is a column of numbers called `frequency`.
         """,
-    )
-    add_names(
-        parser,
+    ),
+    names_option(
         "--by",
         "A,B",
         help="""
@@ -82,24 +87,23 @@ def _add_reading_options(parser: ArgumentParser) -> None:
         itself, and columns that never vary within one are not taken for attributes. `none` pools
         all the rows.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--where",
         action="append",
         default=[],
         metavar="COLUMN=A,B",
         help="Keeps the rows that have one of these values in that column.",
-    )
-    add_names(
-        parser,
+    ),
+    names_option(
         "--one-hot",
         "SIZE,...",
         help="""
         The sizes of the blocks of one-hot inputs. One size stands for all, and `none` makes each
         bit an attribute.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--input-distance",
         choices=DISTANCES["input_distance"],
         metavar="DISTANCE",
@@ -108,39 +112,36 @@ def _add_reading_options(parser: ArgumentParser) -> None:
         `hamming` reads them as categories. Otherwise it is `hamming` for attributes, and `cosine`
         for features.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--separator",
         type=separator,
         help="""
         What stands between the symbols of a message. Give `space`, `comma`, `dot` or the text
         itself. `chars` makes each character a symbol, and `none` makes the whole cell one.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--end",
         metavar="SYMBOL",
         help="""
         The symbol at which each message is cut off. `none` says that there is no such symbol.
         """,
-    )
-    parser.add_argument(
-        "--pad", metavar="SYMBOL", help="A symbol that is dropped wherever it stands."
-    )
-    parser.add_argument(
-        "--allow-empty", action="store_true", help="Reads an empty cell as the empty message."
-    )
-    parser.add_argument(
+    ),
+    Option("--pad", metavar="SYMBOL", help="A symbol that is dropped wherever it stands."),
+    Option("--allow-empty", action="store_true", help="Reads an empty cell as the empty message."),
+    Option(
         "--keep-case",
         action="store_true",
         help="""
         Keeps spellings apart that differ only in case. Otherwise `Red` and `red` are one value.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--sheet",
         help="The sheet of an xlsx file, or the key of the list of rows in a JSON object.",
-    )
+    ),
+)
 
 
 def _request_of(arguments: Namespace) -> Request:
@@ -173,30 +174,20 @@ def _describe(file: object, readings: list[Reading]) -> str:
     return "\n  ".join(map(printable, parts))
 
 
-def add_score_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Measures the compositionality of language files, from this package or from anywhere else. It
-    prints the metrics, and how it read each file. Where a file could be read in two ways, it stops
-    and names the option that settles it. It cannot tell every column of bookkeeping from an
-    attribute, so read the list of attributes that it prints.
-
-    A run's own `language.csv` gives the run's scores, or in a population the first Sender's. Leave
-    that file in its folder, where it needs no options and the run's features are found.
-    """
-    parser.add_argument(
+@takes(
+    Option(
         "files",
         nargs="+",
         metavar="FILE",
         help="The language files. docs/reference/files.md has their formats and limits.",
-    )
-    _add_reading_options(parser)
-    add_names(
-        parser,
+    ),
+    *_READING_OPTIONS,
+    names_option(
         "--metrics",
         "NAME,...",
         help="More metrics than the usual five: their names, `harris`, `length` or `all`.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--message-distance",
         choices=DISTANCES["message_distance"],
         metavar="DISTANCE",
@@ -204,14 +195,14 @@ def add_score_arguments(parser: ArgumentParser) -> None:
         How topsim compares messages. Otherwise it is `edit`. The result records both distances
         under `distances`.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--threshold",
         type=float,
         metavar="BITS",
         help="The rise in entropy at which Harris segmentation cuts. Otherwise it is 0.8 bits.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--permutations",
         type=count,
         default=0,
@@ -221,20 +212,24 @@ def add_score_arguments(parser: ArgumentParser) -> None:
         times. It gives the mean, the standard deviation and a one-sided p-value. For this, the
         topsims take at most 2,000 rows.
         """,
-    )
-    parser.add_argument(
-        "--seed", type=count, default=0, help="The seed of the samples and the shuffles."
-    )
-    parser.add_argument(
+    ),
+    Option("--seed", type=count, default=0, help="The seed of the samples and the shuffles."),
+    Option(
         "--format",
         choices=("table", "json", "csv"),
         default="table",
         help="How the scores are written. With several files or `--by`, JSON is a list.",
-    )
-
-
+    ),
+)
 def run_score(arguments: Namespace) -> None:
-    """Score each file. A bad one does not keep the others from being scored."""
+    """Measures the compositionality of language files, from this package or from anywhere else. It
+    prints the metrics, and how it read each file. Where a file could be read in two ways, it stops
+    and names the option that settles it. It cannot tell every column of bookkeeping from an
+    attribute, so read the list of attributes that it prints.
+
+    A run's own `language.csv` gives the run's scores, or in a population the first Sender's. Leave
+    that file in its folder, where it needs no options and the run's features are found.
+    """
     request = _request_of(arguments)
     records = []
     descriptions = []
@@ -242,7 +237,7 @@ def run_score(arguments: Namespace) -> None:
     for file in arguments.files:
         try:
             readings = read_source(file, request.reading)
-        except UserError as error:
+        except UserError as error:  # the other files are still scored
             say(f"error: {error}")
             continue
         scored = [request.record(reading, file) for reading in readings]
@@ -307,9 +302,34 @@ def _notes(record: Record) -> dict[str, str]:
     return notes | {name: f"undefined: {reason}" for name, reason in record["undefined"].items()}
 
 
-def add_show_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Shows what the language of a run or a file looks like. It prints:
+@takes(
+    Option(
+        "source",
+        metavar="RUN|FILE",
+        help="A run's id, the start of one, or its folder. Or a language file.",
+    ),
+    OUTPUTS,
+    Option("--samples", type=count, default=12, metavar="N", help="How many messages are listed."),
+    Option(
+        "--sender",
+        type=count,
+        default=1,
+        metavar="N",
+        help="Which Sender of a population is shown.",
+    ),
+    Option(
+        "--figure",
+        type=Path,
+        metavar="FILE",
+        help="""
+        Draws the dictionary and the mutual information into this file, as png, pdf or svg. Both
+        need attributes.
+        """,
+    ),
+    *_READING_OPTIONS,
+)
+def run_show(arguments: Namespace) -> None:
+    """Shows what the language of a run or a file looks like. It prints:
 
     - some messages, and those that several inputs share;
     - for a run, its held-out inputs with Receiver's guesses, the wrong ones first;
@@ -328,35 +348,6 @@ def add_show_arguments(parser: ArgumentParser) -> None:
     task, its guesses therefore come only from `load_run(id, trust_code=True).language()`. The
     options from `--attributes` on say how a file is read, and a run takes none of them.
     """
-    parser.add_argument(
-        "source",
-        metavar="RUN|FILE",
-        help="A run's id, the start of one, or its folder. Or a language file.",
-    )
-    add_outputs(parser)
-    parser.add_argument(
-        "--samples", type=count, default=12, metavar="N", help="How many messages are listed."
-    )
-    parser.add_argument(
-        "--sender",
-        type=count,
-        default=1,
-        metavar="N",
-        help="Which Sender of a population is shown.",
-    )
-    parser.add_argument(
-        "--figure",
-        type=Path,
-        metavar="FILE",
-        help="""
-        Draws the dictionary and the mutual information into this file, as png, pdf or svg. Both
-        need attributes.
-        """,
-    )
-    _add_reading_options(parser)
-
-
-def run_show(arguments: Namespace) -> None:
     given = Path(arguments.source)
     if given.is_dir() or (not given.exists() and re.fullmatch(r"(.*-)?[0-9a-f]*", given.name)):
         _show_run(given, arguments)
@@ -440,20 +431,15 @@ def _show(seen: Inspection, title: str, arguments: Namespace) -> None:
         say(f"saved {arguments.figure}")
 
 
-def add_rescore_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Applies more metrics to finished runs, without training them again. Each becomes a column of
-    `results`, for `compare` and W&B too.
-    """
-    add_outputs(parser)
-    add_selection(parser)
-    add_names(
-        parser,
+@takes(
+    OUTPUTS,
+    *SELECTION,
+    names_option(
         "--metrics",
         "NAME,...",
         help="Which of our metrics to add: their names, `harris`, `length` or `all`.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--metric",
         action="append",
         default=[],
@@ -462,15 +448,17 @@ def add_rescore_arguments(parser: ArgumentParser) -> None:
         A function of your own, as for `metrics.extra`. It becomes the column `metric_NAME`. Give it
         once for each.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--config-dir",
         metavar="FOLDER",
         help="The folder of your module, if that is not the current one.",
-    )
-
-
+    ),
+)
 def run_rescore(arguments: Namespace) -> None:
+    """Applies more metrics to finished runs, without training them again. Each becomes a column of
+    `results`, for `compare` and W&B too.
+    """
     more = expand(arguments.metrics, "--metrics")
     if not more and not arguments.metric:
         have = f"every run has {', '.join(arguments.metrics)}: " if arguments.metrics else ""

@@ -3,7 +3,7 @@
 SciPy and Matplotlib are slow to import, so only the commands that need them do.
 """
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from operator import attrgetter
 from pathlib import Path
 
@@ -20,12 +20,15 @@ from lewis_hydra.analysis.settings import (
     setting_keys,
 )
 from lewis_hydra.cli.options import (
-    add_format,
-    add_names,
-    add_outputs,
-    add_selection,
+    FORMAT,
+    OUTPUTS,
+    SELECTION,
+    Option,
+    format_option,
     names,
+    names_option,
     select,
+    takes,
 )
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
@@ -34,31 +37,28 @@ from lewis_hydra.streams import say
 from lewis_hydra.tables import FORMATS, by_value, printable, with_constants_once
 
 
-def add_results_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Prints a row for each run, in the order of the keys' values. CSV and JSON have every column. The
-    other formats start with the keys that vary, show the main results, and give the keys that all
-    rows share in a line below. A table that is wider than the terminal goes on in a second block.
-    docs/reference/columns.md explains the columns.
-    """
-    add_outputs(parser)
-    add_selection(parser)
-    add_format(parser)
-    add_names(
-        parser,
+@takes(
+    OUTPUTS,
+    *SELECTION,
+    FORMAT,
+    names_option(
         "--sort",
         "COLUMN[:desc],...",
         help="Orders the rows by these columns. `:desc` puts the highest first.",
-    )
-    add_names(parser, "--columns", "COLUMN,...", help="Shows only these columns, in this order.")
-    parser.add_argument(
+    ),
+    names_option("--columns", "COLUMN,...", help="Shows only these columns, in this order."),
+    Option(
         "--summary",
         action="store_true",
         help="Prints a row for each setting, with means over its seeds.",
-    )
-
-
+    ),
+)
 def run_results(arguments: Namespace) -> None:
+    """Prints a row for each run, in the order of the keys' values. CSV and JSON have every column.
+    The other formats start with the keys that vary, show the main results, and give the keys that
+    all rows share in a line below. A table that is wider than the terminal goes on in a second
+    block. docs/reference/columns.md explains the columns.
+    """
     runs = select(Store.existing(arguments.outputs), arguments)
     write = FORMATS[arguments.format]
     for_people = arguments.format not in ("csv", "json")
@@ -113,21 +113,9 @@ def _columns_of_runs(rows: Runs) -> list[str]:
     return [column for column in columns if any(row.get(column) is not None for row in rows)]
 
 
-def add_compare_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Sets conditions side by side. It prints each condition's means and steps, and then the tests. A
-    condition has one sample for each seed. A difference of means is tested only if each side has
-    two seeds or more, and a trend only along a key that has three numbers or more.
-    docs/reference/statistics.md gives the methods.
-
-    Conditions may differ in more than you named. Below the tables, it therefore lists the other
-    keys that change along with them (`confounded`), the values that follow from their keys, such as
-    the batch size (`derived`), and the runs that it left out. Set a derived value by its own key to
-    hold it still.
-    """
-    add_outputs(parser)
-    add_names(
-        parser,
+@takes(
+    OUTPUTS,
+    names_option(
         "--by",
         "KEY[,KEY]",
         help="""
@@ -148,9 +136,8 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         have three seeds or more. The second is ρ over all runs, which can have the other sign,
         since the settings change both metrics. It has a p-value only if each setting has one run.
         """,
-    )
-    add_names(
-        parser,
+    ),
+    names_option(
         "--metric",
         "NAME,...",
         help="""
@@ -159,27 +146,27 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         `learning_speed` and your own metrics, where the runs have them. Holm's correction covers
         them all, so name only those that you mean to test.
         """,
-    )
-    add_selection(parser)
-    parser.add_argument(
+    ),
+    *SELECTION,
+    Option(
         "--converged",
         action="store_true",
         help="""
         Counts converged runs only. Otherwise every finished run counts, since dropping the runs
         that a condition hurts would flatter it.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--baseline",
         metavar="VALUE",
         help="Tests each other value of the first key against this one, in place of every pair.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--pairs",
         action="store_true",
         help="With two keys, prints the tests of pairs as well as the main effects.",
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--pool",
         action="store_true",
         help="""
@@ -187,14 +174,13 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         two versions of your code. Otherwise the command stops, since the mix could pass for an
         effect. Runs from before and after a correction to the training are never pooled.
         """,
-    )
-    add_format(
-        parser,
+    ),
+    format_option(
         help="""
         How the tables are written. `csv` prints `groups.csv`, and `json` prints `compare.json`.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--to",
         metavar="FOLDER",
         help="""
@@ -215,8 +201,8 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         - `compare.json` has `by`, `control`, `groups`, `tests`, `pooled`, `confounded`, `derived`
           and `warnings`.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--label",
         action="append",
         default=[],
@@ -224,8 +210,8 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         help="""
         The figures' words for a key, a metric, a key's value or `step`. Give it once for each.
         """,
-    )
-    parser.add_argument(
+    ),
+    Option(
         "--size",
         type=names,
         metavar="W,H",
@@ -233,10 +219,19 @@ def add_compare_arguments(parser: ArgumentParser) -> None:
         The width and the height of each figure, in inches. Otherwise one panel is a column wide
         (3.3), and several are a page wide (6.8).
         """,
-    )
-
-
+    ),
+)
 def run_compare(arguments: Namespace) -> None:
+    """Sets conditions side by side. It prints each condition's means and steps, and then the tests.
+    A condition has one sample for each seed. A difference of means is tested only if each side has
+    two seeds or more, and a trend only along a key that has three numbers or more.
+    docs/reference/statistics.md gives the methods.
+
+    Conditions may differ in more than you named. Below the tables, it therefore lists the other
+    keys that change along with them (`confounded`), the values that follow from their keys, such as
+    the batch size (`derived`), and the runs that it left out. Set a derived value by its own key to
+    hold it still.
+    """
     from lewis_hydra.analysis.comparison.conditions import compare_runs
     from lewis_hydra.analysis.comparison.output import ComparisonResult
 
@@ -262,9 +257,32 @@ def run_compare(arguments: Namespace) -> None:
         say(f"in {arguments.to}: {' '.join(path.name for path in result.save(arguments.to))}")
 
 
-def add_report_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Writes one HTML page that works offline. Beside it are each figure as PDF and PNG, and each
+@takes(
+    OUTPUTS,
+    *SELECTION,
+    Option(
+        "--csv",
+        nargs="+",
+        metavar="FILE",
+        help="""
+        Reads files of `results --format csv`, of up to 100 MB, in place of a store. There are then
+        no curves, sweeps or tables by position. Only `i_att`, `i_val`, `c_voc` and `c_len` are
+        required. A run that is in several files counts once. A key that a file is too old to have
+        takes the value at which it changes nothing, so old runs pool with new ones.
+
+        A file may have been through a spreadsheet: semicolons with decimal commas, tabs, a title,
+        empty rows and headers in another case are all read. A cell that cannot be what its column
+        says stops the report, which names the line.
+        """,
+    ),
+    Option(
+        "--to",
+        metavar="FOLDER",
+        help="The folder for `index.html` and its files. Otherwise it is `report` in the store.",
+    ),
+)
+def run_report(arguments: Namespace) -> None:
+    """Writes one HTML page that works offline. Beside it are each figure as PDF and PNG, and each
     table as CSV and LaTeX.
 
     It opens with your conditions: what `compare` gives for the keys that vary, and how each metric
@@ -288,31 +306,6 @@ def add_report_arguments(parser: ArgumentParser) -> None:
     - Finding 7 needs samples of several spaces, as from `experiment=density`.
     - Finding 10 needs two converged runs at (2, 100, 100, 3).
     """
-    add_outputs(parser)
-    add_selection(parser)
-    parser.add_argument(
-        "--csv",
-        nargs="+",
-        metavar="FILE",
-        help="""
-        Reads files of `results --format csv`, of up to 100 MB, in place of a store. There are then
-        no curves, sweeps or tables by position. Only `i_att`, `i_val`, `c_voc` and `c_len` are
-        required. A run that is in several files counts once. A key that a file is too old to have
-        takes the value at which it changes nothing, so old runs pool with new ones.
-
-        A file may have been through a spreadsheet: semicolons with decimal commas, tabs, a title,
-        empty rows and headers in another case are all read. A cell that cannot be what its column
-        says stops the report, which names the line.
-        """,
-    )
-    parser.add_argument(
-        "--to",
-        metavar="FOLDER",
-        help="The folder for `index.html` and its files. Otherwise it is `report` in the store.",
-    )
-
-
-def run_report(arguments: Namespace) -> None:
     from lewis_hydra.analysis.report.page import write_report
     from lewis_hydra.analysis.report.study import Study
     from lewis_hydra.analysis.result_tables import read_results

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from dataclasses import asdict
 from datetime import datetime
@@ -12,7 +12,7 @@ from lewis_hydra.analysis.design import Design
 from lewis_hydra.analysis.records import Runs
 from lewis_hydra.analysis.rows import describe_failures
 from lewis_hydra.analysis.settings import count_states, keys_to_show
-from lewis_hydra.cli.options import add_format, add_outputs, add_selection, seconds, select
+from lewis_hydra.cli.options import FORMAT, OUTPUTS, SELECTION, Option, seconds, select, takes
 from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten, science
 from lewis_hydra.metrics.registry import EXTRA
@@ -32,30 +32,27 @@ _SWEEP_COLUMNS = ("name", "date", "runs", *_SWEEP_STATES, "commit", "command", "
 _DIFF_COLUMNS = ("part", "key", "first", "second")
 
 
-def add_status_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Shows how far the runs are. It counts the runs of each setting by their `status`. For each
-    running run, it gives the step, which is up to five seconds old, the latest training accuracy,
-    the host, the process and the SLURM job. It names any job that is held or can never start. For
-    each failure, it gives the reason, the traceback and the job's log.
-    """
-    add_outputs(parser)
-    add_selection(parser)
-    pause = partial(seconds, hint=" (put OUTPUTS before --watch)")
-    parser.add_argument(
+@takes(
+    OUTPUTS,
+    *SELECTION,
+    Option(
         "--watch",
         nargs="?",
         const=5.0,
-        type=pause,
+        type=partial(seconds, hint=" (put OUTPUTS before --watch)"),
         metavar="SECONDS",
         help="""
         Keeps refreshing, every five seconds unless you give a number. It calls `squeue` once in 30
         seconds, and again when there is a new job.
         """,
-    )
-
-
+    ),
+)
 def run_status(arguments: Namespace) -> None:
+    """Shows how far the runs are. It counts the runs of each setting by their `status`. For each
+    running run, it gives the step, which is up to five seconds old, the latest training accuracy,
+    the host, the process and the SLURM job. It names any job that is held or can never start. For
+    each failure, it gives the reason, the traceback and the job's log.
+    """
     store = Store.existing(arguments.outputs)
     while arguments.watch:
         warnings: list[str] = []
@@ -109,17 +106,12 @@ def _progress(folder: RunFolder, live_owners: LiveOwners) -> Json:
     }
 
 
-def add_sweeps_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Lists the sweeps, with their runs by state. Each has its name, its date, its command, and the
+@takes(OUTPUTS, FORMAT)
+def run_sweeps(arguments: Namespace) -> None:
+    """Lists the sweeps, with their runs by state. Each has its name, its date, its command, and the
     commit of this package if that is a checkout. A sweep of several launches shows each command,
     the latest first. In CSV and JSON, the others are under `earlier`.
     """
-    add_outputs(parser)
-    add_format(parser)
-
-
-def run_sweeps(arguments: Namespace) -> None:
     store = Store.existing(arguments.outputs)
     live_owners = LiveOwners(store)
     states = {run: run_state(folder, live_owners) for run, folder in store.folders().items()}
@@ -151,22 +143,20 @@ def _sweeps_for_people(rows: list[Json]) -> list[Json]:
     return lines
 
 
-def add_diff_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Shows how two runs differ. It lists the keys, results and provenance that are not the same, and
-    counts the inputs that have the same message.
-    """
-    parser.add_argument(
+@takes(
+    Option(
         "runs",
         nargs=2,
         metavar="RUN",
         help="The two runs. Each is an id, the start of one, or a folder's name.",
-    )
-    add_outputs(parser)
-    add_format(parser)
-
-
+    ),
+    OUTPUTS,
+    FORMAT,
+)
 def run_diff(arguments: Namespace) -> None:
+    """Shows how two runs differ. It lists the keys, results and provenance that are not the same,
+    and counts the inputs that have the same message.
+    """
     store = Store.existing(arguments.outputs)
     folders = [store.find(run) for run in arguments.runs]
     first, second = (_facts(store, folder) for folder in folders)

@@ -2,13 +2,13 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from lewis_hydra.cli.options import add_outputs, seconds
+from lewis_hydra.cli.options import OUTPUTS, Option, seconds, takes
 from lewis_hydra.config.wandb import WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
@@ -29,14 +29,11 @@ def _exit_at_once_on_error() -> Iterator[None]:
         os._exit(2)  # W&B's exit hooks would keep trying a dead server
 
 
-def _add_destination(parser: ArgumentParser) -> None:
-    add_outputs(parser)
-    parser.add_argument(
-        "--project", help="The W&B project. Otherwise it is the runs' `wandb.project`."
-    )
-    parser.add_argument(
-        "--entity", help="The W&B user or team. Otherwise it is the runs' `wandb.entity`."
-    )
+_DESTINATION = (
+    OUTPUTS,
+    Option("--project", help="The W&B project. Otherwise it is the runs' `wandb.project`."),
+    Option("--entity", help="The W&B user or team. Otherwise it is the runs' `wandb.entity`."),
+)
 
 
 def _wandb_keys(arguments: Namespace) -> Json:
@@ -47,27 +44,25 @@ def _wandb_keys(arguments: Namespace) -> Json:
     }
 
 
-def add_sync_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Uploads to W&B whatever it lacks, from the store. This suits nodes without internet. It never
-    sends a step twice, and sends a run's summary again when `rescore` has changed it.
-
-    It goes on past a run that W&B refuses or whose files are damaged, and then exits with 2. It
-    stops early only if the server no longer answers. If you delete a run in W&B, delete
-    `wandb.json` in its folder too, since W&B does not let an id be used again.
-    """
-    _add_destination(parser)
-    parser.add_argument(
+@takes(
+    *_DESTINATION,
+    Option(
         "--timeout",
         type=seconds,
         default=90.0,  # W&B's retries wait up to a minute
         dest="timeout_seconds",
         metavar="SECONDS",
         help="The longest wait to start one run, and to finish it.",
-    )
-
-
+    ),
+)
 def run_sync(arguments: Namespace) -> None:
+    """Uploads to W&B whatever it lacks, from the store. This suits nodes without internet. It never
+    sends a step twice, and sends a run's summary again when `rescore` has changed it.
+
+    It goes on past a run that W&B refuses or whose files are damaged, and then exits with 2. It
+    stops early only if the server no longer answers. If you delete a run in W&B, delete
+    `wandb.json` in its folder too, since W&B does not let an id be used again.
+    """
     outcomes: Counter[str] = Counter()
     store = Store.existing(arguments.outputs)
     with _exit_at_once_on_error():
@@ -82,16 +77,12 @@ def run_sync(arguments: Namespace) -> None:
             raise UserError(f"W&B lacks {left}, named above. The next `sync` tries again")
 
 
-def add_dashboard_arguments(parser: ArgumentParser) -> None:
-    parser.description = """
-    Creates a W&B workspace, and prints its address. It has learning curves by setting, the accuracy
-    on every split, test accuracy against the number of inputs, and each metric against test
-    accuracy. It needs the `dashboard` extra.
-    """
-    _add_destination(parser)
-
-
+@takes(*_DESTINATION)
 def run_dashboard(arguments: Namespace) -> None:
+    """Creates a W&B workspace, and prints its address. It has learning curves by setting, the
+    accuracy on every split, test accuracy against the number of inputs, and each metric against
+    test accuracy. It needs the `dashboard` extra.
+    """
     folder = next(iter(Store.at(arguments.outputs).folders().values()), None)
     stored = folder.config().wandb if folder else WandbConfig()
     with _exit_at_once_on_error():
