@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lewis_hydra.config.parts import user_classes
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.languages import language_rows, stored_guesses
@@ -61,6 +62,19 @@ class Run:
     def receiver(self) -> "nn.Module":
         """The first Receiver, as a module on the CPU and in evaluation mode."""
         return self._players.agents["receiver"]
+
+    @cached_property
+    def methods(self) -> dict[str, Any]:
+        """Your methods by name, as they were when the run ended, with their weights.
+
+        Your own estimator is among them, as `estimator`. They need `trust_code=True`.
+        """
+        from lewis_hydra.runner.assembly import restore_methods
+
+        if self._snapshot is not None:
+            raise UserError("a snapshot holds only the agents: load the run without `step`")
+        self._check_trust(user_classes(self._config))
+        return restore_methods(self._folder, self._store)
 
     def probabilities(self, inputs: ArrayLike, *, sender: int = 1) -> NDArray[np.float32]:
         """Give Sender's distributions along its greedy messages, as [..., c_len, symbols].
@@ -122,11 +136,12 @@ class Run:
         self._check_trust()
         return Players(*restore_agents(self._folder, self._store, self._snapshot))
 
-    def _check_trust(self) -> None:
+    def _check_trust(self, other_code: object = None) -> None:
         agent = self._config.agent
-        if (agent.custom or agent.encoder or self._config.game.task) and not self._trust_code:
+        is_code = other_code or agent.custom or agent.encoder or self._config.game.task
+        if is_code and not self._trust_code:
             raise UserError(
-                f"the agents or the task of run {self.id} are code stored in {self._store.code}: "
+                f"the classes of run {self.id} are code stored in {self._store.code}: "
                 "pass trust_code=True to run it"
             )
 

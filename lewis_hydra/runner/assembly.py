@@ -1,6 +1,7 @@
 """Put together the parts that a config names: task, agents, engine, and the user's own."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from typing import Any, cast
@@ -29,21 +30,22 @@ from lewis_hydra.game.tasks.custom import CustomTask
 from lewis_hydra.metrics.language import PAD
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
-from lewis_hydra.store.formats import Arrays, Checkpoint
+from lewis_hydra.store.formats import Arrays, Checkpoint, checksums, decode_arrays
 from lewis_hydra.store.languages import file_name, parse
 from lewis_hydra.store.objects import load_arrays
 from lewis_hydra.training.checkpoints import load_agents
 from lewis_hydra.training.evaluation import Evaluator, at_rest, rows_at_once
-from lewis_hydra.training.methods import shape_of
+from lewis_hydra.training.methods import name_of, shape_of
 from lewis_hydra.training.population import Population
 from lewis_hydra.training.randomness import generators_restored, own_random_numbers
 from lewis_hydra.training.step import Engine
 from lewis_hydra.training.trainer import LANGUAGE, Trainer
-from lewis_hydra.user_code import sources
+from lewis_hydra.user_code import debugging, sources
 from lewis_hydra.user_code.contracts import check_game_and_agents, check_members
 from lewis_hydra.user_code.games import make_rules
 from lewis_hydra.user_code.given import load_given
 
+METHODS = "methods.safetensors"  # a finished run's file with the state of its methods
 _ON_THE_CPU = Hardware(torch.device("cpu"), "fp32", "reference")
 
 
@@ -54,7 +56,9 @@ def build_trainer(
     parts = RunParts(config, store, hardware)
     tensors = _tensors(checkpoint[0]) if checkpoint else {}
     parts.learnt_language = tensors.get(LANGUAGE)
-    check_game_and_agents(Round(config, parts.task), parts.sender, parts.receiver)
+    if user_classes(config) and not debugging.original_folders:
+        with debugging.checking():
+            check_game_and_agents(Round(config, parts.task), parts.sender, parts.receiver)
     trainer = Trainer(config, parts)
     if checkpoint:
         trainer.load_state_dict(tensors, checkpoint[1]["progress"])
@@ -65,13 +69,37 @@ def restore_agents(
     folder: RunFolder, store: Store, snapshot: Arrays | None = None
 ) -> tuple[Task, Population]:
     """Rebuild a finished run's task and agents on the CPU, as they ended or from a snapshot."""
-    parts = RunParts(folder.config(), store)
-    if parts.config.parent is not None:  # its own files hold the language that it learnt
-        parts.learnt_language = _language_of(folder, parts.task)
+    parts = _parts_of_finished(folder, store)
     with generators_restored():
         agents = Population(parts.config, parts.sender, parts.receiver)
     load_agents(agents, _tensors(snapshot or folder.agents()))
     return parts.task, agents.eval()
+
+
+def restore_methods(folder: RunFolder, store: Store) -> dict[str, Any]:
+    """Rebuild a finished run's methods on the CPU, as they ended, by their names."""
+    parts = _parts_of_finished(folder, store)
+    with generators_restored():  # only what has changed was saved, so they must begin as they did
+        trainer = Trainer(replace(parts.config, probes=None), parts)
+    methods = trainer.methods.objects
+    if methods and METHODS not in checksums(folder.final_result()):
+        raise UserError(
+            f"run {folder.run_id} was stored without its methods: train it again with redo=true"
+        )
+    if methods:
+        load_agents(trainer.agents, _tensors(folder.agents()))
+        saved = decode_arrays(folder.read(METHODS)) or {}
+        trainer.user_states.load(_tensors(saved), trainer.device)
+    for module in (trainer.agents, *trainer.methods.modules):
+        module.eval()
+    return {name_of(key): method for key, method in methods.items()}
+
+
+def _parts_of_finished(folder: RunFolder, store: Store) -> "RunParts":
+    parts = RunParts(folder.config(), store)
+    if parts.config.parent is not None:  # its own files hold the language that it learnt
+        parts.learnt_language = _language_of(folder, parts.task)
+    return parts
 
 
 def replayed_guesses(store: Store, folder: RunFolder) -> Json:

@@ -54,6 +54,14 @@ def attempt(folder: RunFolder, owner: Owner, watcher: Watcher) -> str:
     return state
 
 
+def attempt_unguarded(folder: RunFolder, owner: Owner) -> None:
+    """Train a run for `debug=true`. An error is raised and not recorded."""
+    claim = take(folder, owner)
+    assert claim is not None  # nobody else knows its store
+    with generators_restored():
+        Session(owner.store, claim, folder.config()).run(lambda *_: True)
+
+
 def _end_in_error(claim: Claim, error: BaseException) -> str:
     try:
         claim.check_held()

@@ -14,7 +14,7 @@ from lewis_hydra.config.parts import user_classes
 from lewis_hydra.engines.hardware import choose_hardware, computing
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import EXTRA
-from lewis_hydra.runner.assembly import build_trainer
+from lewis_hydra.runner.assembly import METHODS, build_trainer
 from lewis_hydra.runner.result import conclude, history_row
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.budgets import CappedRuns, step_to_keep
@@ -22,7 +22,7 @@ from lewis_hydra.store.claims import Claim
 from lewis_hydra.store.code import library_versions
 from lewis_hydra.store.files import Json, set_aside
 from lewis_hydra.store.folder import BEFORE_CAP, CHECKPOINT, without_metrics
-from lewis_hydra.store.formats import Arrays, Checkpoint, checksum, checksums
+from lewis_hydra.store.formats import Arrays, Checkpoint, checksum, checksums, encode_arrays
 from lewis_hydra.training.checkpoints import UnfitCheckpointError
 from lewis_hydra.training.trainer import Evaluation
 from lewis_hydra.user_code.sources import errors_in_user_code, package_versions
@@ -140,6 +140,8 @@ class Session:
         if probes := self._probes():
             result["provenance"]["probes"] = probes
         self.history[-1] |= final_scores
+        if methods := self.trainer.methods.objects:
+            files[METHODS] = encode_arrays(_arrays(self.trainer.user_states.save_objects(methods)))
         self.claim.check_held()
         self.folder.finish(result, self.history, _arrays(self.trainer.agents_state()), files)
 

@@ -1,7 +1,7 @@
 """The parts of a checkpoint that are not plain tensors: the progress, and a user's objects."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -70,6 +70,11 @@ class UserStates:
     def save_agents(self) -> dict[str, Tensor]:
         """Return what must be kept beside the agents' weights."""
         return _saved(self.of_agents, strict=False)
+
+    def save_objects(self, keys: Collection[str]) -> dict[str, Tensor]:
+        """Return as much as can be saved of some objects, for `load`."""
+        states = {f"user.{key}": save_state(self.objects[key]) for key in keys}
+        return states | _saved({key: self.of_objects[key] for key in keys}, strict=False)
 
     def load(self, tensors: Mapping[str, Tensor], device: torch.device) -> None:
         for name, holder in self.objects.items():

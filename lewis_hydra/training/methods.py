@@ -3,11 +3,13 @@
 import inspect
 import math
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lewis_hydra.config.parts import is_name
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.round import Play
 
@@ -44,6 +46,7 @@ class Methods:
         self.logged = [(member, key) for member in ("loss", "cost") for key in self._having[member]]
         # Their sums since the last evaluation.
         self.totals = torch.zeros(len(self.logged), dtype=torch.float64, device=device)
+        self.part_totals: dict[str, float] = {}  # the same for a loss's named parts, by column
 
     def setup(self, pairs: list[tuple[nn.Module, nn.Module]]) -> None:
         for key, method in self._having["setup"].items():
@@ -77,23 +80,42 @@ class Methods:
         """Return the number that the methods add to the loss."""
         total: Tensor | float = 0.0
         for key, method in self._having["loss"].items():
-            if (loss := method.loss(play)) is None:
-                continue
-            if isinstance(loss, Tensor) and loss.shape not in ((), play.weight.shape):
-                shapes = f"here {shape_of(play.weight)}, not {shape_of(loss)}"
-                problem = f"must return a number or [batch], {shapes}"
-                raise member_error(key, method, "loss", problem)
-            if not (isinstance(loss, Tensor) and loss.requires_grad):
-                problem = (
-                    f"returned a {type(loss).__name__} with no gradient, which would change "
-                    "nothing. Leave out any .item() or .detach(). What depends only on the "
-                    "sampled message belongs in `cost`"
-                )
-                raise member_error(key, method, "loss", problem)
-            loss = play.weight @ loss.float() if loss.dim() else loss.float()
-            total = total + loss
-            self._log("loss", key, loss.detach(), play)
+            returned = method.loss(play)
+            parts = returned if isinstance(returned, Mapping) else {None: returned}
+            for name, part in parts.items():
+                if part is None:
+                    continue
+                loss = self._mean_loss(key, name, part, play)
+                total = total + loss
+                self._log("loss", key, loss.detach(), play)
+                if name is not None:
+                    self._log_part(key, name, loss.item())
         return total
+
+    def _mean_loss(self, key: str, name: object, loss: Any, play: Play) -> Tensor:
+        """Check a loss, or its part of this name, and average it over the batch."""
+        of_part = "" if name is None else f" for {name!r}"
+        if isinstance(loss, Tensor) and loss.shape not in ((), play.weight.shape):
+            shapes = f"here {shape_of(play.weight)}, not {shape_of(loss)}"
+            problem = f"must return a number or [batch]{of_part}, {shapes}"
+        elif not (isinstance(loss, Tensor) and loss.requires_grad):
+            problem = (
+                f"returned a {type(loss).__name__} with no gradient{of_part}, which would change "
+                "nothing. Leave out any .item() or .detach(). What depends only on the sampled "
+                "message belongs in `cost`"
+            )
+        else:
+            return play.weight @ loss.float() if loss.dim() else loss.float()
+        raise member_error(key, self.objects[key], "loss", problem)
+
+    def _log_part(self, key: str, name: str, value: float) -> None:
+        column = f"{_column('loss', key)}_{name}"
+        if column not in self.part_totals:
+            if not is_name(name) or column in starmap(_column, self.logged):
+                problem = f"needs new names of letters, digits and _ for its parts, unlike {name!r}"
+                raise member_error(key, self.objects[key], "loss", problem)
+            self.part_totals[column] = 0.0
+        self.part_totals[column] += value
 
     def after_step(self, play: Play) -> None:
         for method in self._having["after_step"].values():
@@ -108,10 +130,20 @@ class Methods:
         self.totals[self.logged.index((member, key))] += value
 
     def take_means(self, steps: int) -> dict[str, float]:
-        """Return the means of `loss_NAME` and `cost_NAME` since the last call, and start anew."""
-        means = (self.totals / steps).tolist()
+        """Return the means of the losses and costs since the last call, and start anew."""
+        means = dict(
+            zip(starmap(_column, self.logged), (self.totals / steps).tolist(), strict=True)
+        )
+        means |= {column: total / steps for column, total in sorted(self.part_totals.items())}
         self.totals.zero_()
-        return {
-            f"{member}_{key.removeprefix('methods.').removesuffix('.custom')}": mean
-            for (member, key), mean in zip(self.logged, means, strict=True)
-        }
+        self.part_totals = dict.fromkeys(self.part_totals, 0.0)
+        return means
+
+
+def name_of(key: str) -> str:
+    """Return the name of the method at a key. That of a user's estimator is `estimator`."""
+    return key.removeprefix("methods.").removesuffix(".custom")
+
+
+def _column(member: str, key: str) -> str:
+    return f"{member}_{name_of(key)}"

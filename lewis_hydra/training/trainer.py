@@ -19,6 +19,7 @@ from lewis_hydra.game.round import Round
 from lewis_hydra.game.tasks.base import Task
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.training import probes
+from lewis_hydra.training.attributes import from_bytes, to_bytes
 from lewis_hydra.training.batches import Batches
 from lewis_hydra.training.checkpoints import UnfitCheckpointError, UserStates, read_progress
 from lewis_hydra.training.estimators import make_estimator
@@ -32,6 +33,7 @@ from lewis_hydra.training.stopping import Progress
 
 Evaluation = dict[str, Any]  # a row of the history
 LANGUAGE = "trainer.language"  # a learner's checkpoint holds it, and so resumes without its parent
+_LOSS_PARTS = "trainer.loss_parts"
 
 
 class Parts(Protocol):
@@ -292,6 +294,8 @@ class Trainer:
             tensors["random.cuda"] = torch.cuda.get_rng_state(self.device)
         if isinstance(sender := self.agents["sender"], FrozenSender):
             tensors[LANGUAGE] = sender.messages
+        if self.methods.part_totals:
+            tensors[_LOSS_PARTS] = to_bytes(self.methods.part_totals)
         return tensors, asdict(self.progress)
 
     def load_state_dict(self, tensors: dict[str, Tensor], progress: dict[str, Any]) -> None:
@@ -305,6 +309,8 @@ class Trainer:
         if not all(tensors[name].isfinite().all() for name in own if name.startswith("optimizer.")):
             raise UnfitCheckpointError("its training had turned NaN")
         self.user_states.load(tensors, self.device)
+        if _LOSS_PARTS in tensors:
+            self.methods.part_totals = from_bytes(tensors[_LOSS_PARTS], self.device)
         for name, tensor in own.items():
             tensor.copy_(tensors[name])
         torch.set_rng_state(tensors["random.cpu"])
