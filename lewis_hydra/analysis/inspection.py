@@ -1,22 +1,26 @@
-"""Build the tables that `show` prints: a language's messages, dictionary and mistakes."""
+"""Work out what `show` says of a language, as plain data: its messages, dictionary and mistakes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lewis_hydra.metrics.concepts import dictionary
+from lewis_hydra.errors import UserError
+from lewis_hydra.metrics.dictionary import dictionary
 from lewis_hydra.metrics.information import position_information
 from lewis_hydra.metrics.language import PAD, Language, row_numbers
+from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
-from lewis_hydra.store.objects import ObjectNames
-from lewis_hydra.tables import CaptionedTable, by_value
+from lewis_hydra.store.languages import language_rows, stored_guesses, stored_languages
+from lewis_hydra.store.objects import ObjectNames, load_names
+from lewis_hydra.tables import CaptionedTable, by_value, plural
 
 _COLLISIONS_SHOWN = 10
-ENTRIES_SHOWN = 24
+_ENTRIES_LISTED = 24
+_ENTRIES_DRAWN = 400
 _ABLATIONS = {
     "keep_one": "Receiver's accuracy with one position kept and the rest shuffled",
     "shuffle_one": "Receiver's accuracy with one position shuffled",
@@ -24,6 +28,15 @@ _ABLATIONS = {
 _GRID_ROWS = 12
 _GRID_WIDTH = 90  # characters
 _OUR_COLUMNS = {"message", "position", "entropy", "frequency"}
+
+
+class HeatMap(NamedTuple):
+    """A grid of numbers, with a label for each row and column."""
+
+    rows: list[str]
+    columns: list[str]
+    cells: list[list[float]]
+    caption: str
 
 
 @dataclass(frozen=True)
@@ -40,8 +53,34 @@ class Inspection:
     def tables(self, samples: int) -> list[CaptionedTable]:
         tables = [self._sample(samples), *self._held_out(samples), *self._grid()]
         if self.attributes:
-            tables += [self._dictionary(), *self.positions()]
+            tables += [self.dictionary(_ENTRIES_LISTED), *self.positions()]
         return [*tables, self._collisions()]
+
+    def rows(self) -> Sequence[Json]:
+        """Return each input with its message. A run's first Sender has its held-out ones too."""
+        return self.inputs or [self._row(row) for row in range(len(self.language))]
+
+    def mistakes(self) -> list[Json]:
+        """Return the held-out inputs that Receiver gets wrong."""
+        return [row for row in self.inputs if row["split"] != "train" and row["correct"] is False]
+
+    def associations(self) -> HeatMap:
+        """Return the NPMI of values with their best symbols. The caption says which values."""
+        entries, npmi = dictionary(self.language, _ENTRIES_DRAWN)
+        forms = {(entry.symbol, entry.position): i for i, entry in enumerate(entries)}
+        values = [
+            f"{self.attributes[entry.attribute]} = {self.value(entry.attribute, entry.value)}"
+            for entry in entries
+        ]
+        symbols = [self.symbol(code) + (f" at {at}" if at else "") for code, at in forms]
+        cells = npmi[:, list(forms.values())].toarray().clip(0).tolist() if entries else []
+        return HeatMap(values, symbols, cells, self._which_values(len(entries)))
+
+    def information(self) -> HeatMap:
+        """Return what each position tells of each attribute."""
+        cells = position_information(self.language).mutual.tolist()
+        positions = [str(i + 1) for i in range(len(cells))]
+        return HeatMap(positions, self.attributes, cells, "mutual information (bits)")
 
     @property
     def attributes(self) -> list[str]:
@@ -79,12 +118,7 @@ class Inspection:
         if samples < total:  # runs of four, as neighbours show best what their messages share
             starts = np.linspace(0, max(0, total - 4), ceil(samples / 4), dtype=int)
             rows = rows[np.unique(np.add.outer(starts, range(4)))[:samples]]
-        listed = [
-            self._input(row)
-            | ({} if weights is None else {"frequency": float(weights[row])})
-            | {"message": self._message(row)}
-            for row in rows.tolist()
-        ]
+        listed = [self._row(row) for row in rows.tolist()]
         kind = "rows" if self.symbols else "training inputs"
         return CaptionedTable("messages", f"Messages for {len(listed)} of {total} {kind}", listed)
 
@@ -105,7 +139,7 @@ class Inspection:
                 "load_run(ID, trust_code=True).language() gives them"
             )
         else:
-            caption += f". Receiver gets {sum(not row['correct'] for row in rows):,} wrong"
+            caption += f". Receiver gets {len(self.mistakes()):,} wrong"
         return [CaptionedTable("held-out", caption, listed)]
 
     def _grid(self) -> list[CaptionedTable]:
@@ -127,12 +161,13 @@ class Inspection:
         caption = "Messages by {} (down) and {} (across)".format(*self.attributes)
         if len(down) > _GRID_ROWS or len(across) > fitting:
             caption += f", the top left corner of all {len(down)} x {len(across)}"
-        if self.inputs:
+        if any(row["correct"] is not None or row["split"] != "train" for row in self.inputs):
             caption += ". Brackets mark held-out inputs, and * a wrong guess"
         return [CaptionedTable("grid", caption, rows)]
 
-    def _dictionary(self) -> CaptionedTable:
-        entries, _ = dictionary(self.language, ENTRIES_SHOWN)
+    def dictionary(self, size: int) -> CaptionedTable:
+        """List up to `size` values, each with the symbol that goes best with it."""
+        entries, _ = dictionary(self.language, size)
         rows = [
             {
                 "attribute": self.attributes[entry.attribute],
@@ -144,11 +179,18 @@ class Inspection:
             for entry in entries
         ]
         caption = "Dictionary: each value's symbol, by NPMI (1 if they always go together)"
-        if len(rows) == ENTRIES_SHOWN:
-            caption += f"; the {ENTRIES_SHOWN} strongest"
+        caption += f"; {self._which_values(len(rows))}"
         if not rows:
             caption = "Dictionary: no symbol goes with a value"
         return CaptionedTable("dictionary", caption, rows)
+
+    def _which_values(self, shown: int) -> str:
+        total = sum(len(np.unique(column)) for column in self.language.inputs.T)
+        return (
+            f"all {total:,} values"
+            if shown == total
+            else f"the {shown} strongest of {total:,} values"
+        )
 
     def _collisions(self) -> CaptionedTable:
         """List the messages that several inputs share.
@@ -173,6 +215,11 @@ class Inspection:
         caption = f"Collisions: {len(shared)} messages are shared, by {counts[shared].sum()} inputs"
         return CaptionedTable("collisions", caption if listed else "Collisions: none", listed)
 
+    def _row(self, row: int) -> Json:
+        weights = self.language.weights
+        frequency = {} if weights is None else {"frequency": float(weights[row])}
+        return self._input(row) | frequency | {"message": self._message(row)}
+
     def _values(self, row: int) -> tuple[str | int, ...]:
         return tuple(starmap(self.value, enumerate(self.language.inputs[row])))
 
@@ -191,6 +238,33 @@ class Inspection:
         columns = ["position", *self.attributes, "entropy"]
         rows = enumerate(np.round(table, 12).tolist(), 1)
         return [dict(zip(columns, [position, *row], strict=False)) for position, row in rows]
+
+
+def inspect_run(
+    store: Store, folder: RunFolder, sender: int = 1, guesses: Json | None = None
+) -> Inspection:
+    """Read a finished run's language. Without `guesses`, the stored ones are taken."""
+    game = folder.config().game
+    languages = stored_languages(store, folder)
+    if sender not in range(1, len(languages) + 1):
+        senders = plural(len(languages), "Sender")
+        raise UserError(f"run {folder.run_id} has {senders}, so there is no Sender {sender}")
+    inputs = language_rows(store, folder, guesses or stored_guesses(folder))
+    trained = [row for row in inputs if row["split"] == "train"]
+    names = load_names(game, store)
+    if names and names.objects:
+        names = replace(names, objects=[row["name"] for row in trained])
+    objects = [row["object"] for row in trained] if game.found else None
+    language = languages[sender - 1]
+    if sender == 1:
+        ablations = folder.final_result().get("ablations")
+        return Inspection(language, names, None, objects, ablations, inputs)
+    # Only the first Sender's held-out messages and its Receiver's guesses are stored.
+    inputs = [
+        row | {"message": _spaced(codes[codes != PAD]), "guess": None, "correct": None}
+        for row, codes in zip(trained, language.messages, strict=True)
+    ]
+    return Inspection(language, names, objects=objects, inputs=inputs)
 
 
 def _marked(row: Json) -> str:

@@ -1,17 +1,18 @@
-"""Measure how symbols go with concepts, and make the dictionary that `show` prints.
+"""Measure how symbols go with concepts.
 
 A concept is one value of one attribute.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csr_array, eye_array, hstack
+from scipy.sparse import eye_array, hstack
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from lewis_hydra.metrics.language import PAD, Codes, Language, UndefinedError, occurrences
+from lewis_hydra.metrics.language import Language, UndefinedError
+from lewis_hydra.metrics.sparse import counts, one_hot_columns
 
 MAX_TRE_CONCEPTS = 5000  # their square is held in memory
 _COLUMNS_AT_ONCE = 1024
@@ -46,8 +47,8 @@ def conflict_count(language: Language) -> int:
     """Count the symbols that break the best assignment of positions to attributes."""
     if (language.lengths != language.n_attributes).any():
         raise UndefinedError("not every message has as many symbols as there are attributes")
-    values = _columns(language.inputs)
-    said = _columns(language.messages[:, : len(values)])
+    values = one_hot_columns(language.inputs)
+    said = one_hot_columns(language.messages[:, : len(values)])
     agreeing = [[(symbols.T @ value).max(axis=1).sum() for value in values] for symbols in said]
     conflicts = len(language) - np.array(agreeing)  # [positions, attributes]
     return int(conflicts[linear_sum_assignment(conflicts)].sum())
@@ -58,8 +59,8 @@ def tree_reconstruction_error(language: Language) -> float:
 
     This is the TRE of Andreas (2019) with sums and mean squared distance, whose optimum is exact.
     """
-    concepts = hstack(_columns(language.inputs))
-    said = hstack(_columns(language.messages))
+    concepts = hstack(one_hot_columns(language.inputs))
+    said = hstack(one_hot_columns(language.messages))
     if concepts.shape[1] > MAX_TRE_CONCEPTS:
         raise UndefinedError(f"the attributes have more than {MAX_TRE_CONCEPTS:,} values in all")
     gram = (concepts.T @ concepts).toarray()
@@ -75,61 +76,4 @@ def tree_reconstruction_error(language: Language) -> float:
 
 def _cooccurrences(language: Language) -> Any:
     """Count how often each symbol is said of inputs with each concept: [concepts, symbols]."""
-    return (hstack(_columns(language.inputs)).T @ _counts(language.messages)).tocsr()
-
-
-def _columns(codes: Codes) -> list[Any]:
-    """Encode each column one-hot, as a sparse [rows, the codes that occur in it]."""
-    return [_counts(column[:, None]) for column in codes.T]
-
-
-def _counts(codes: Codes) -> Any:
-    """Count how often each row has each code, as a sparse [rows, the codes that occur]."""
-    rows, _, said = occurrences(codes)
-    seen, columns = np.unique(said, return_inverse=True)
-    return csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(codes), len(seen)))
-
-
-class Entry(NamedTuple):
-    """A line of a dictionary: a concept, and the form that goes best with it."""
-
-    attribute: int
-    value: int
-    symbol: int
-    position: int  # from 1, or 0 for anywhere in the message
-    npmi: float
-
-
-def dictionary(language: Language, size: int) -> tuple[list[Entry], Any]:
-    """List the `size` concepts that go best with a form: a symbol, anywhere or at one position.
-
-    Also return the NPMI of each entry's concept with each entry's form, as a sparse [entries,
-    entries]. Pairs that never come together are left out of it.
-    """
-    places = [language.messages, *language.messages.T[:, :, None]]
-    forms = [(symbol, i) for i, codes in enumerate(places) for symbol in _present(codes)]
-    concepts = [
-        (i, value) for i, codes in enumerate(language.inputs.T) for value in _present(codes)
-    ]
-    if not forms or not concepts:
-        return [], None
-    meant = hstack(_columns(language.inputs))
-    said = hstack([_counts(codes).sign() for codes in places])
-    npmi = (meant.T @ said).tocoo()
-    together = npmi.data / len(language)
-    independent = meant.sum(axis=0)[npmi.row] * said.sum(axis=0)[npmi.col] / len(language) ** 2
-    # A pair that is in every row has no surprise, and gets 0.
-    npmi.data = (np.log(together / independent) / np.log(1 / together).clip(1e-12)).round(12)
-    npmi = npmi.tocsr()
-    strengths = npmi.max(axis=1).toarray()
-    kept = np.sort(np.argsort(-strengths, kind="stable")[: min(size, sum(strengths > 0))])
-    best = npmi.argmax(axis=1)[kept]
-    entries = [
-        Entry._make([*concepts[i], *forms[j], strengths[i]])
-        for i, j in zip(kept, best, strict=True)
-    ]
-    return entries, npmi[kept][:, best]
-
-
-def _present(codes: Codes) -> Any:
-    return np.unique(codes[codes != PAD]).tolist()
+    return (hstack(one_hot_columns(language.inputs)).T @ counts(language.messages)).tocsr()

@@ -8,8 +8,11 @@ import pandas as pd
 import pytest
 
 import lewis_hydra
+from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import scores_in
+from lewis_hydra.readers.languages import read_languages
+from lewis_hydra.readers.options import ReadOptions
 from tests.support.commands import QUIET, ROOT
 from tests.support.languages import FILES, GRID, OPTIONS, cli
 
@@ -90,3 +93,19 @@ def test_old_runs_have_guesses_too_and_show_executes_no_stored_code(tmp_path, mo
         run = lewis_hydra.load_run(run_id, store, trust_code=True)
         trained = run.language().query("split == 'train'")
         assert trained["correct"].mean() == pytest.approx(run.result["train_acc"])
+
+
+@pytest.mark.parametrize(
+    ("n_values", "caption"), [(25, "all 50 values"), (210, "the 400 strongest of 420 values")]
+)
+def test_the_figure_has_every_value_or_says_how_many(tmp_path, n_values, caption):
+    pairs = [(a, (a + step) % n_values) for a in range(n_values) for step in range(3)]
+    lines = ["a1,a2,message", *(f"{a},{b},x{a} y{b}" for a, b in pairs)]
+    (path := tmp_path / "wide.csv").write_text("\n".join(lines))
+    shown = cli("show", path, "--figure", tmp_path / "figure.svg").out
+    assert f"the 24 strongest of {2 * n_values} values" in shown
+    assert caption in (tmp_path / "figure.svg").read_text()
+    (reading,) = read_languages(path, ReadOptions())
+    heat = Inspection(reading.language, reading.names, reading.symbols).associations()
+    assert len(heat.rows) == min(2 * n_values, 400)
+    assert heat.cells[heat.rows.index("a2 = 7")][heat.columns.index("y7")] == 1

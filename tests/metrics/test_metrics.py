@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import lewis_hydra
 from lewis_hydra.metrics import harris
-from lewis_hydra.metrics.concepts import dictionary
+from lewis_hydra.metrics.dictionary import dictionary
 from lewis_hydra.metrics.language import PAD, Language, padded
 from lewis_hydra.metrics.options import DISTANCES
 from lewis_hydra.metrics.registry import LENGTH, expand, metric_of, scores_in

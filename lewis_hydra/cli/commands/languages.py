@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.analysis.rows import result_row
 from lewis_hydra.analysis.scoring import OPTIONS, Request, labels_of, read_source
+from lewis_hydra.analysis.showing import ShownRun, as_page
 from lewis_hydra.cli.options import (
     OUTPUTS,
     SELECTION,
@@ -22,31 +22,25 @@ from lewis_hydra.cli.options import (
     separator,
     takes,
 )
-from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten
-from lewis_hydra.config.parts import Spec, user_classes
+from lewis_hydra.config.parts import Spec
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.options import DISTANCES
 from lewis_hydra.metrics.registry import HEADLINE, REGISTRY, expand, scores_in
 from lewis_hydra.metrics.scores import score
 from lewis_hydra.readers.languages import Reading
 from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.runner.guesses import guesses_of
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import DamagedError
 from lewis_hydra.store.folder import RunMovedError
-from lewis_hydra.store.languages import language_rows, stored_guesses, stored_languages
-from lewis_hydra.store.objects import load_names
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.streams import say
-from lewis_hydra.tables import as_csv, as_text, assignments, plural, printable
+from lewis_hydra.tables import CaptionedTable, as_csv, as_text, assignments, plural, printable
 from lewis_hydra.user_code.metrics import check_name, rescore
 from lewis_hydra.user_code.sources import Sources, code_folders
 
 Record = dict[str, Any]  # what `score --format json` prints for one language
-
-_ALWAYS_SHOWN = ("recipe", "converged", "steps", "train_acc", "test_acc", *HEADLINE)
-_IF_MEASURED = re.compile(r"\w+_acc(_noisy)?|mean_length|agreement")
-
 
 _READING_OPTIONS = (
     names_option(
@@ -366,39 +360,13 @@ def _show_run(given: Path, arguments: Namespace) -> None:
     else:
         store = Store.existing(arguments.outputs)
         folder = store.find(arguments.source)
-    row = result_row(folder, LiveOwners(store))
-    if row["status"] != "done":
-        raise UserError(f"run {folder.run_id} is {row['status']}, so it has no language yet")
-    languages = stored_languages(store, folder)
-    sender = arguments.sender
-    if not 1 <= sender <= len(languages):
-        raise UserError(f"--sender: run {folder.run_id} has {plural(len(languages), 'Sender')}")
-    print(folder.path.name)
-    measured = (key for key in row if _IF_MEASURED.fullmatch(key) and row[key] is not None)
-    print_table([{column: row[column] for column in (*_ALWAYS_SHOWN, *measured)}])
-    config = folder.config()
-    names = load_names(config.game, store)
-    if config.game.has_features:
-        print(f"Sender sees {config.game.n_features:,} features, and topsim uses cosine distance")
-    if len(languages) > 1:
-        print(
-            f"\nThose are means over {len(languages)} Senders. This is Sender {sender} (--sender)"
-        )
-    guesses = stored_guesses(folder)
-    plays_own_code = any(not key.startswith("metrics.") for key in user_classes(config))
-    if guesses is None and sender == 1 and not plays_own_code:
-        from lewis_hydra.runner.assembly import replayed_guesses  # and so torch
-
-        guesses = replayed_guesses(store, folder)
-    inputs = language_rows(store, folder, guesses)
-    trained = [row for row in inputs if row["split"] == "train"]
-    if names and names.objects:
-        names = replace(names, objects=[row["name"] for row in trained])
-    objects = [row["object"] for row in trained] if config.game.found else None
-    seen = Inspection(languages[sender - 1], names, objects=objects)
-    if sender == 1:  # only its held-out messages and its Receiver's guesses are stored
-        seen = replace(seen, ablations=folder.final_result().get("ablations"), inputs=inputs)
-    _show(seen, folder.path.name, arguments)
+    status = result_row(folder, LiveOwners(store))["status"]
+    if status != "done":
+        raise UserError(f"run {folder.run_id} is {status}, so it has no language yet")
+    guesses = guesses_of(store, folder) if arguments.sender == 1 else None
+    shown = ShownRun(store, folder, guesses, samples=arguments.samples, sender=arguments.sender)
+    print(shown)
+    _draw(shown.inspection, shown.title, arguments.figure)
 
 
 def _show_file(given: Path, arguments: Namespace) -> None:
@@ -413,22 +381,19 @@ def _show_file(given: Path, arguments: Namespace) -> None:
         print(f"  topsim: by {arguments.input_distance or 'cosine'} distance")
     for reading in readings:
         labels = assignments(reading.group)
-        print(f"\n{printable(labels)}".rstrip())
         scores = score(reading.language, usual=HEADLINE, **request.measuring)
-        print_table([{name: scores[name] for name in HEADLINE}])
+        headline = CaptionedTable("scores", labels, [{name: scores[name] for name in HEADLINE}])
         seen = Inspection(reading.language, reading.names, reading.symbols)
-        _show(seen, f"{given.name} {labels}", arguments)
+        print("\n" + as_page([headline, *seen.tables(arguments.samples)]).lstrip("\n"))
+        _draw(seen, f"{given.name} {labels}", arguments.figure)
 
 
-def _show(seen: Inspection, title: str, arguments: Namespace) -> None:
-    for table in seen.tables(arguments.samples):
-        print(f"\n{table.caption}")
-        print_table(table.rows)
-    if arguments.figure:
+def _draw(seen: Inspection, title: str, path: Path | None) -> None:
+    if path:
         from lewis_hydra.analysis.heatmaps import save_heatmaps  # Matplotlib is slow to import
 
-        save_heatmaps(seen, title, arguments.figure)
-        say(f"saved {arguments.figure}")
+        save_heatmaps(seen, title, path)
+        say(f"saved {path}")
 
 
 @takes(
