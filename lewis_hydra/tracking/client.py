@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from concurrent.futures import Future
 from types import ModuleType
 
 from lewis_hydra.errors import UserError
@@ -51,27 +52,32 @@ def require_api_key() -> None:
         raise UserError(f"W&B online needs an API key: {_KEY_ADVICE} (or {_OFFLINE_ADVICE})")
 
 
-def require_server(seconds: float) -> None:
-    """Refuse unless the server answers in time, and accepts the key."""
+def require_server(seconds: float) -> str:
+    """Refuse unless the server answers in time, and accepts the key.
+
+    Return the entity that gets the runs which name none: that of the user's settings or account.
+    """
     require_api_key()
     wandb = import_wandb()
-    problems = [f"no answer within {seconds:g} s"]
+    entity: Future[str] = Future()
 
     def ask() -> None:
         try:
-            _ = wandb.Api(timeout=math.ceil(seconds)).default_entity
-            problems.clear()
+            api = wandb.Api(timeout=math.ceil(seconds))
+            of_account = api.default_entity
+            entity.set_result(api.settings["entity"] or of_account)
         except Exception as error:
-            problems[0] = first_line(error)
+            entity.set_exception(error)
 
-    asking = threading.Thread(target=ask, daemon=True)  # the client's retries have no limit
-    asking.start()
-    asking.join(seconds)
-    if problems:
+    threading.Thread(target=ask, daemon=True).start()  # the client's retries have no limit
+    try:
+        return entity.result(seconds)
+    except Exception as error:
+        problem = first_line(error) if entity.done() else f"no answer within {seconds:g} s"
         raise UserError(
-            f"W&B at {base_url()}: {problems[0]}. If the key is wrong, {_KEY_ADVICE}. "
+            f"W&B at {base_url()}: {problem}. If the key is wrong, {_KEY_ADVICE}. "
             f"Without internet, {_OFFLINE_ADVICE} on a machine that has it"
-        )
+        ) from None
 
 
 def first_line(error: BaseException) -> str:

@@ -1,14 +1,16 @@
 """Build the W&B workspace that `lewis-hydra dashboard` saves."""
 
-import os
+from contextlib import suppress
 from typing import Any
 
 from lewis_hydra.config.wandb import WandbConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import HEADLINE
-from lewis_hydra.tracking.client import import_wandb, require_api_key
+from lewis_hydra.tracking.client import import_wandb, require_server
 
 CURVES = ("train_acc", "test_acc", "cost", "loss", "entropy", *HEADLINE)
+MOST_CURVES = 100  # in a panel. W&B would show ten
+_VIEW = "nw-lewishydra-v"  # W&B's form of name for a saved view
 
 
 def build_workspace(entity: str, project: str) -> Any:
@@ -38,23 +40,27 @@ def build_workspace(entity: str, project: str) -> Any:
             for metric in HEADLINE
         ],
     }
-    return ws.Workspace(
+    workspace = ws.Workspace(
         name="Lewis signalling game",
         entity=entity,
         project=project,
         sections=[ws.Section(name=name, panels=p, is_open=True) for name, p in sections.items()],
         runset_settings=ws.RunsetSettings(groupby=[ws.Config("setting")]),
+        settings=ws.WorkspaceSettings(max_runs=MOST_CURVES),
     )
+    workspace._internal_name = _VIEW  # or each save would add a view of a random name
+    return workspace
 
 
 def save_dashboard(options: WandbConfig) -> str:
-    """Save the workspace in W&B, and return its address."""
+    """Save the workspace in W&B, and return its address. One that is there keeps its edits."""
     options.check()
-    require_api_key()
+    usual_entity = require_server(options.timeout_seconds)
     try:
-        entity = options.entity or os.environ.get("WANDB_ENTITY")
-        entity = entity or import_wandb().Api(timeout=round(options.timeout_seconds)).default_entity
-        return str(build_workspace(entity, options.project).save().url)
+        workspace = build_workspace(options.entity or usual_entity, options.project)
+        with suppress(ValueError):  # there is none yet
+            return str(workspace.from_url(workspace.url).url)
+        return str(workspace.save().url)
     except UserError:
         raise
     except Exception as error:

@@ -32,8 +32,17 @@ POLL_SECONDS = 2
 RETRY_AFTER_SECONDS = 600
 NOT_UPLOADED = "not uploaded"
 _CLIENT_START_SECONDS = 10  # importing wandb and starting its service, on a slow file system
-# These leave out local paths. They are private to the client, which refuses any that it lacks.
-_PRIVATE_SETTINGS = {"x_disable_meta": True, "x_save_requirements": False}
+# These leave out local paths and system statistics, even if the caller's own code started the
+# client. They are private to it, and it refuses any that it lacks.
+_PRIVATE_SETTINGS = {
+    "x_disable_meta": True,
+    "x_save_requirements": False,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+}
+_PROGRAM = "lewis-hydra"  # or the client sends the path of the script
+# A path that starts at a root, a home folder or a drive, and the name that it ends in.
+_LOCAL_PATH = re.compile(r"(?:file:|/|~\w*/|[A-Za-z]:[\\/]).*?([^/\\]+)[/\\]*", re.S)
 
 
 class _WandbFile(Struct):
@@ -41,8 +50,18 @@ class _WandbFile(Struct):
     sent: dict[str, str] = {}  # the `_version` that each destination has
 
 
-def _destination(options: WandbConfig) -> str:
-    return f"{client.base_url()}/{options.entity or ''}/{options.project}"
+def _destination(entity: str, project: str) -> str:
+    return f"{client.base_url()}/{entity}/{project}"
+
+
+def _without_paths(value: Any) -> Any:
+    """Shorten each local path in a config, such as a class's folder, to its last name."""
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_paths, value))
+    path = isinstance(value, str) and _LOCAL_PATH.fullmatch(value)
+    return f".../{path[1]}" if path else value
 
 
 def _record(folder: RunFolder) -> Json:
@@ -102,7 +121,7 @@ class Upload:
             entity=options.entity,
             # A stored run may predate the check of its tags.
             tags=[tag[:LONGEST_TAG] for tag in (config.recipe, *options.tags) if tag],
-            config=science(config) | about | {"run_id": folder.run_id},
+            config=_without_paths(science(config)) | about | {"run_id": folder.run_id},
             dir=store.root,
             mode=options.mode,
             resume="allow" if options.mode == "online" else None,
@@ -115,11 +134,15 @@ class Upload:
                 silent=True,
                 symlink=False,
                 host="",
+                program=_PROGRAM,
+                program_relpath=_PROGRAM,
+                program_abspath=_PROGRAM,
                 disable_git=True,
                 disable_code=True,
                 **{k: v for k, v in _PRIVATE_SETTINGS.items() if k in known_settings},
             ),
         )
+        self.destination = _destination(options.entity or self.run.entity, options.project)
         self.run.define_metric("step")
         self.run.define_metric("*", step_metric="step")
         self.next_step = self.run.step
@@ -147,7 +170,7 @@ class Upload:
             self.run.finish(exit_code=int(result is None))
         if self.options.mode == "online" and self.folder.path.exists():
             record = _record(self.folder)
-            record["sent"][_destination(self.options)] = _version(self.folder, result, state)
+            record["sent"][self.destination] = _version(self.folder, result, state)
             write_json(self.folder.path / "wandb.json", record)
 
     def _language(self, result: Json) -> Any:
@@ -216,18 +239,22 @@ def sync(store: Store, keys: Json) -> Iterator[tuple[RunFolder, str]]:
     `keys` are those under `wandb` that replace the runs' own.
     """
     WandbConfig(**keys).check()
-    client.require_api_key()
+    usual_entity = client.require_server(keys["timeout_seconds"])
     live_owners = LiveOwners(store)
     for folder in store.folders().values():
         try:
             if not folder.history():
                 continue
             options = replace(folder.config().wandb, mode="online", **keys)
+            options.entity = options.entity or usual_entity
             state = run_state(folder, live_owners)
             version = _version(folder, folder.result(), state)
             if state in LIVE:
                 outcome = "still training"
-            elif _record(folder)["sent"].get(_destination(options)) == version:
+            elif (
+                _record(folder)["sent"].get(_destination(options.entity, options.project))
+                == version
+            ):
                 outcome = "up to date"
             else:
                 Upload(store, folder, options).finish(state)

@@ -69,6 +69,9 @@ class Service(ThreadingHTTPServer):
         if operation == "UpsertView2":
             self.views.append(given)
             return {"upsertView": {"view": {"id": "1", "name": given["name"]}, "inserted": True}}
+        if operation == "View":
+            same = [view for view in self.views if view["name"] == given["viewName"]]
+            return {"project": {"allViews": {"edges": [{"node": v | {"id": "1"}} for v in same]}}}
         if "Viewer" in operation or "Entity" in operation:
             return {
                 "viewer": {"id": "1", "entity": "lab", "username": "lab", "teams": {"edges": []}}
@@ -86,7 +89,8 @@ class Service(ThreadingHTTPServer):
 
     def _bucket(self, name):
         run = self.runs[name]
-        project = {"id": "1", "name": run.fields.get("project"), "entity": ENTITY}
+        entity = ENTITY | {"name": run.fields.get("entity", "lab")}
+        project = {"id": "1", "name": run.fields.get("project"), "entity": entity}
         return {
             "id": name,
             "name": name,

@@ -63,6 +63,11 @@ def logged(rows):
     return [{key: value for key, value in row.items() if not key.startswith("_")} for row in rows]
 
 
+def leet(*words):
+    program = [sys.executable, "-m", "wandb", "leet"]
+    return json.loads(subprocess.check_output([*program, *map(str, words)]))
+
+
 def stored(folder):
     return [
         {key: value for key, value in row.items() if value is not None} for row in history(folder)
@@ -88,14 +93,23 @@ def test_offline_holds_the_stores_values_and_sync_uploads_them_once(outputs, ser
     (table,) = file.parent.glob("files/media/table/language*.json")
     assert table.name in str(records) and len(json.loads(table.read_text())["data"]) == 14
 
+    # W&B's own reader finds the run, and the same numbers.
+    (listed,) = leet("runs", outputs / "wandb", "--summary-keys=posdis")["runs"]
+    assert listed["state"] == "finished" and listed["summary"] == {"posdis": rows[-1]["posdis"]}
+    curve = leet("history", outputs / "wandb", "--keys=loss")["rows"]
+    assert logged(curve) == [{"step": row["step"], "loss": row["loss"]} for row in rows]
+
     assert "1 uploaded" in lewis("sync", outputs, env=service.env).stderr
-    # Even without our record of it, the server's own position prevents duplicates.
-    record = json.loads((folder / "wandb.json").read_text())
-    (folder / "wandb.json").write_text(json.dumps(record | {"sent": {}}))
-    assert "1 uploaded" in lewis("sync", outputs, env=service.env).stderr
+    # Another team lacks it. This server keeps no teams apart, so it sees that no step comes twice.
+    for_a_team = service.env | {"WANDB_ENTITY": "team"}
+    assert "1 uploaded" in lewis("sync", outputs, env=for_a_team).stderr
+    assert "1 up to date" in lewis("sync", outputs, env=for_a_team).stderr
     (run,) = service.runs.values()
+    assert run.fields["entity"] == "team"
     assert logged(run.history) == rows and run.rows_received == len(rows)
-    assert not run.fields.get("host") and str(outputs.parent) not in str([run, service.files])
+    sent = str([run, service.files])
+    assert not run.fields.get("host") and str(outputs.parent) not in sent and str(ROOT) not in sent
+    assert run.fields["program"] == "lewis-hydra"
 
 
 @pytest.mark.slow
@@ -116,9 +130,11 @@ def test_online_logging_and_a_dashboard_of_what_it_logs(outputs, service):
     lines = [",".join(map(str, row)) for row in [table["columns"], *table["data"]]]
     assert lines == (folder / "language.csv").read_text().splitlines()
 
-    assert "lab/study" in lewis("dashboard", outputs, env=service.env).stdout
+    first, second = (lewis("dashboard", outputs, env=service.env).stdout for _ in range(2))
+    assert "lab/study" in first and second == first
     (view,) = service.views
     spec = json.loads(view["spec"])["section"]
+    assert spec["settings"]["maxRuns"] == 100
     panels = [
         panel["config"]
         for section in spec["panelBankConfig"]["sections"]
@@ -139,6 +155,32 @@ def test_online_logging_and_a_dashboard_of_what_it_logs(outputs, service):
         "setting"
     ]
     assert "setting" in run.config
+
+
+@pytest.mark.slow
+def test_a_callers_own_wandb_settings_and_folders_stay_at_home(outputs, tmp_path):
+    keywords = {"folder": f"{tmp_path}/pictures/", "more": ["~/a/b", "C:\\data\\c", "1/2"]}
+    folder = queue(outputs, EAGER)[1][0]
+    script = f"""if True:
+        import wandb
+        from pathlib import Path
+        from lewis_hydra.config.wandb import WandbConfig
+        from lewis_hydra.store import RunFolder, Store
+        from lewis_hydra.tracking import mirror
+
+        wandb.setup(wandb.Settings(x_disable_stats=False, x_disable_machine_info=False))
+        mirror.science = lambda config: {{"methods": {{"own": {keywords!r}}}}}
+        folder = RunFolder(Path({str(folder.path)!r}))
+        upload = mirror.Upload(Store.at({str(outputs)!r}), folder, WandbConfig())
+        print(upload.run.settings.x_disable_stats, upload.run.settings.x_disable_machine_info)
+        upload.finish("failed")
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True True\n"
+    records = list(offline_records(next(outputs.glob("wandb/offline-run-*/*.wandb"))))
+    header = next(record.run for record in records if record.HasField("run"))
+    shortened = {"folder": ".../pictures", "more": [".../b", ".../c", "1/2"]}
+    assert item_values(header.config.update)["methods"] == {"own": shortened}
+    assert str(tmp_path) not in str(records) and not any(r.HasField("stats") for r in records)
 
 
 @pytest.mark.slow
@@ -166,7 +208,7 @@ def test_a_server_that_dies_costs_no_run(outputs, service, under_way):
     assert "lewis-hydra sync" in finish(process).stderr
     assert results(outputs)[0]["status"] == "done"
     said = lewis("sync", outputs, "--timeout=1", env=service.env, code=2).stderr
-    assert "did not take run" in said and f"W&B at {service.url}" in said
+    assert f"W&B at {service.url}" in said
     service.dead = False
     lewis("sync", outputs, env=service.env)
     (run,) = service.runs.values()

@@ -81,7 +81,8 @@ def run_sync(arguments: Namespace) -> None:
 def run_dashboard(arguments: Namespace) -> None:
     """Creates a W&B workspace, and prints its address. It has learning curves by setting, the
     accuracy on every split, test accuracy against the number of inputs, and each metric against
-    test accuracy. It needs the `dashboard` extra.
+    test accuracy. One that the project has already is left as it is. It needs the `dashboard`
+    extra.
     """
     folder = next(iter(Store.at(arguments.outputs).folders().values()), None)
     stored = folder.config().wandb if folder else WandbConfig()
