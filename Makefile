@@ -2,6 +2,8 @@
 PYTHON ?= python3 python3.13 python3.12 python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
+# TORCH_INDEX is the address of another build of torch, such as that for CPUs only.
+FROM_INDEX := $(if $(TORCH_INDEX),--index-url '$(TORCH_INDEX)')
 
 SUPPORTED := -c "import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))" 2>/dev/null
 
@@ -20,9 +22,16 @@ venv:
 	echo "lewis-hydra needs Python 3.11, 3.12 or 3.13, which is none of: $(PYTHON)." \
 		"Install one, or uv, or name yours as in: make demo PYTHON=/path/to/python" >&2; exit 1
 
+# The tested releases have no builds for older systems. There, pip takes what pyproject.toml allows.
 $(VENV)/installed: pyproject.toml constraints.txt | venv
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@echo "On Linux, the usual build of torch brings CUDA, and is a download of about 3 GB." \
+		"For a far smaller one, see 'Which torch' in docs/guide/cluster.md."
+	@if $(BIN)/pip install torch==2.13.0 $(FROM_INDEX); then \
+		$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"; \
+	else \
+		echo "That torch could not be installed, so other releases are tried."; \
+		$(BIN)/pip install torch $(FROM_INDEX) && $(BIN)/pip install --editable ".[dev]"; \
+	fi
 	touch $@
 
 demo: setup

@@ -38,3 +38,23 @@ def test_make_passes_over_an_unsupported_python_and_its_environment(tmp_path):
     (tools / "python3.12").write_text(script)
     os.chmod(tools / "python3.12", 0o755)
     assert f"-m venv --clear {venv}" in run().stdout
+
+
+@pytest.mark.parametrize(
+    ("lacking", "calls"),
+    [
+        ("nothing", ["torch==2.13.0 INDEX", "--constraint constraints.txt --editable .[dev]"]),
+        ("torch==2.13.0", ["torch==2.13.0 INDEX", "torch INDEX", "--editable .[dev]"]),
+    ],
+)
+def test_make_says_what_it_downloads_and_falls_back_to_another_torch(tmp_path, lacking, calls):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python").symlink_to(sys.executable)
+    (tmp_path / "bin/pip").write_text(f'#!/bin/sh\necho pip "$@"\n[ "$2" != {lacking} ]\n')
+    (tmp_path / "bin/pip").chmod(0o755)
+    make = ["make", "-sC", ROOT, "setup", f"VENV={tmp_path}", "TORCH_INDEX=file:///wheels"]
+    first, *lines = subprocess.check_output(make, text=True).splitlines()
+    assert "3 GB" in first and (tmp_path / "installed").exists()
+    assert [line for line in lines if line.startswith("pip")] == [
+        f"pip install {call}".replace("INDEX", "--index-url file:///wheels") for call in calls
+    ]
