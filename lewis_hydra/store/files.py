@@ -1,12 +1,14 @@
 """Write files so that a reader sees them whole or not at all, and read JSON that may be damaged."""
 
+import errno
 import json
 import logging
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,6 +18,9 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 Content = bytes | memoryview
+T = TypeVar("T")
+
+_PAUSES_IF_STALE = (0, 0.05, 0.2, 1)  # seconds
 
 
 class DamagedError(UserError):
@@ -85,10 +90,23 @@ def set_aside(path: Path) -> None:
         path.rename(path.with_name(f"{path.name}.{token()}.damaged"))
 
 
+def again_if_stale(read: Callable[[], T]) -> T:
+    """Call a function that reads a file, and again if NFS says that it was replaced meanwhile."""
+    for pause in _PAUSES_IF_STALE:
+        try:
+            return read()
+        except OSError as error:
+            # An error of safetensors has the text, but no number.
+            if error.errno != errno.ESTALE and os.strerror(errno.ESTALE) not in str(error):
+                raise
+        time.sleep(pause)
+    return read()
+
+
 def read_bytes(path: str | Path) -> bytes | None:
     """Read a file, or return None if there is none."""
     try:
-        return Path(path).read_bytes()
+        return again_if_stale(Path(path).read_bytes)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
 

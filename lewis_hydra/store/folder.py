@@ -252,7 +252,8 @@ class RunFolder:
             kept = ", ".join(map(str, shown)) or "none: train it with training.snapshot_every=N"
             raise UserError(f"run {self.run_id} has no snapshot at step {step}. It has {kept}")
         path = self.path / f"snapshots/{step}.safetensors"
-        if (agents := formats.decode_snapshot(path.read_bytes(), f"{self.run_id} {step}")) is None:
+        agents = formats.decode_snapshot(read_bytes(path) or b"", f"{self.run_id} {step}")
+        if agents is None:
             raise UserError(f"{path} is damaged: delete it, or train the run again with redo=true")
         return agents
 

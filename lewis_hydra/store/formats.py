@@ -20,7 +20,15 @@ from safetensors import SafetensorError, safe_open
 from lewis_hydra.config import Config, from_dict, run_id
 from lewis_hydra.config.keys import UnknownKeyError
 from lewis_hydra.errors import UserError
-from lewis_hydra.store.files import DamagedError, Json, decode, encode, fits, read_bytes
+from lewis_hydra.store.files import (
+    DamagedError,
+    Json,
+    again_if_stale,
+    decode,
+    encode,
+    fits,
+    read_bytes,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -164,9 +172,13 @@ def read_checkpoint(path: Path, run: str) -> Checkpoint | None:
 
 def read_checkpoint_state(path: Path) -> Json | None:
     """Read a checkpoint without its tensors, or return None if it is missing or damaged."""
-    try:
+
+    def read_header() -> dict[str, str]:
         with safe_open(path, "numpy") as file:
-            return decode((file.metadata() or {}).get("state", "").encode(), _CheckpointState)
+            return file.metadata() or {}
+
+    try:
+        return decode(again_if_stale(read_header).get("state", "").encode(), _CheckpointState)
     except (SafetensorError, OSError):
         return None
 

@@ -10,7 +10,7 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.store import trash
 from lewis_hydra.store.claims import LIVE, had_finished, run_state
 from lewis_hydra.store.code import load_files, save_files, user_code_digests
-from lewis_hydra.store.files import DamagedError, read_bytes, write
+from lewis_hydra.store.files import DamagedError, again_if_stale, read_bytes, write
 from lewis_hydra.store.folder import RunFolder
 from lewis_hydra.store.formats import messages_by_input
 from lewis_hydra.store.owners import LiveOwners, holding
@@ -102,5 +102,5 @@ def _copy_files(source: Path, target: Path) -> None:
             _copy_files(path, target / path.name)
         elif path.is_file() and not path.name.startswith("."):
             times = path.stat()
-            write(target / path.name, path.read_bytes())
+            write(target / path.name, again_if_stale(path.read_bytes))
             os.utime(target / path.name, ns=(times.st_atime_ns, times.st_mtime_ns))

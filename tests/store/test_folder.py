@@ -1,13 +1,16 @@
+import errno
 import json
+import os
 import resource
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lewis_hydra
 from lewis_hydra.analysis.rows import result_rows
-from lewis_hydra.store import Store
+from lewis_hydra.store import Store, formats
 from tests.support.commands import ROOT
 from tests.support.stores import command
 
@@ -62,3 +65,28 @@ def test_a_store_of_format_1_opens_and_resumes(outputs):
     keys += " training.batch_size=32 training.max_steps=60 wandb.mode=disabled seed=1"
     resumed = lewis_hydra.train(*keys.split(), f"outputs={outputs}")
     assert resumed.id == table.run_id[1] and resumed.history[: len(before)] == before
+
+
+def test_a_file_that_nfs_calls_stale_is_read_again(folder, monkeypatch):
+    def stale_at_first(real, error, times):
+        errors = [error] * times
+
+        def read(*arguments):
+            if errors:
+                raise errors.pop()
+            return real(*arguments)
+
+        return read
+
+    state = {"history": [], "seconds": 1.0, "threads": 1, "progress": {"step": 7}}
+    folder.write_checkpoint({"w": np.zeros(1)}, 7, state)
+    stale = OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+    monkeypatch.setattr(Path, "read_bytes", stale_at_first(Path.read_bytes, stale, 2))
+    without_number = OSError(f"{stale.strerror} (os error {stale.errno})")
+    monkeypatch.setattr(formats, "safe_open", stale_at_first(formats.safe_open, without_number, 1))
+    assert folder.config().seed == 0 and folder.checkpoint_step() == 7
+
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    monkeypatch.setattr(Path, "read_bytes", stale_at_first(Path.read_bytes, stale, 99))
+    with pytest.raises(OSError, match=stale.strerror):
+        folder.config()
