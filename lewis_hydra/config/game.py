@@ -30,6 +30,10 @@ _READS_DATA = Condition(
     lambda c: c.game.data, "says how game.data is read, and there is no game.data"
 )
 _SPLIT_BY_US = Condition(lambda c: not c.game.given_split, "the split comes with the data")
+_LEFT_TO_CHANCE = Condition(
+    lambda c: not (c.game.data and c.game.given_split) or c.game.candidates or c.parent,
+    "cannot change a split that comes with game.data: leave out the key, or the `split` column",
+)
 _TESTED = Condition(lambda c: c.game.n_train != c.game.n_inputs, "nothing is tested")
 _WITH_FEATURES = Condition(lambda c: c.game.has_features, "the inputs have no features")
 
@@ -70,10 +74,11 @@ class GameConfig:
     value 0. Those with exactly one 0 give `holdout_acc`.
     """
 
-    split_seed: int = hashed(0, range=SEEDS, engines=FAST)
+    split_seed: int = hashed(0, range=SEEDS, engines=FAST, allowed_if=[_LEFT_TO_CHANCE])
     """The seed that chooses the test and validation inputs. All runs with one value have the same
     split. `'game.split_seed=${seed}'` gives each run its own, and `compare` still takes those runs
-    for seeds of one setting.
+    for seeds of one setting. If `game.data` has its own split, only the trials of a game with
+    candidates are left to choose, and other games refuse the key.
     """
 
     sample: int | None = optional(

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import Any, TypeVar
 
 from lewis_hydra.config.agent import Network
 from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.keys import keys_of
 from lewis_hydra.config.schema import Config
+
+T = TypeVar("T")
 
 ID_LENGTH = 12
 
@@ -45,6 +48,15 @@ def ids_by_seed(config: Config) -> Callable[[int], str]:
 def setting_id(config: Config) -> str:
     """Hash the same keys as `run_id` but for the seed, so that a setting's runs share it."""
     return _digest(_text(_identity(config) | {"seed": None}))
+
+
+def once_per_setting(function: Callable[[Config], T], configs: Iterable[Config]) -> list[T]:
+    """Apply a function to each config, but only once for neighbours that differ only in seed."""
+    results = []
+    for _, group in groupby(configs, key=lambda config: vars(config) | {"seed": None}):
+        seeds = list(group)
+        results += [function(seeds[0])] * len(seeds)
+    return results
 
 
 def label(config: Config) -> str:

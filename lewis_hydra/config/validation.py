@@ -17,8 +17,6 @@ __all__ = ["LONGEST_TAG", "MAX_INPUTS", "MAX_VALUES"]
 check_inputs = GameConfig.check_size
 check_wandb = WandbConfig.check
 
-MAX_MEMORY_GB = 64
-
 
 class UnplayableError(UserError):
     """A valid setting whose split or channel is too small for its game.
@@ -38,7 +36,6 @@ def validate(config: Config) -> None:
     for section in (config.game, config.agent, config.population, config.training):
         section.check(config)
     config.wandb.check()
-    _check_memory(config)
     for number, stage in enumerate(stages_of(config) if config.training.stages else (), 1):
         try:
             validate(stage.config)
@@ -137,31 +134,4 @@ def _check_split(game: GameConfig) -> None:
             f"game.test_fraction={game.test_fraction} and game.validation_fraction="
             f"{game.validation_fraction} leave {max(0, game.n_train)} of {game.n_inputs:,} inputs "
             f"for training, which needs {needed}"
-        )
-
-
-def _check_memory(config: Config) -> None:
-    """Refuse a run whose step would, by a rough count, need too much memory."""
-    game = config.game
-    channel = config.channel
-    population = config.population
-    rows = config.batch_size * config.estimator.messages_per_input
-    floats_per_row = 3 * (channel.c_len * channel.n_symbols + game.n_features)
-    candidates = config.trials_per_message * game.candidates_in("train")
-    floats_per_row += 3 * candidates * config.agent.of_receiver.hidden
-    weights = 0
-    roles = (
-        (config.agent.of_sender, population.senders),
-        (config.agent.of_receiver, population.receivers),
-    )
-    for (_, hidden, layers), count in roles:
-        floats_per_row += 6 * channel.c_len * hidden * layers
-        weights += count * hidden * (8 * hidden * layers + game.n_features + 2 * channel.n_symbols)
-    gigabytes = 4e-9 * (rows * floats_per_row + 4 * weights)
-    if gigabytes > MAX_MEMORY_GB:
-        keys = "estimator.trials_per_message, " if config.trials_per_message > 1 else ""
-        keys += "game.candidates, " if candidates else ""
-        raise UserError(
-            f"one step would need about {gigabytes:,.0f} GB, over the limit of {MAX_MEMORY_GB}: "
-            f"lower {keys}training.batch_size, agent.hidden, channel.c_len or channel.c_voc"
         )

@@ -14,7 +14,6 @@ from lewis_hydra.config.game import MAX_INPUTS
 from lewis_hydra.config.keys import MANY, Key, keys_of, leaves
 from lewis_hydra.config.kinds import CellKind, Kind
 from lewis_hydra.config.schema import DECLARED
-from lewis_hydra.config.validation import MAX_MEMORY_GB
 from lewis_hydra.help.docstrings import definition, members
 from lewis_hydra.help.texts import Entry, Section, in_range, one_of, read_texts
 from lewis_hydra.launching.hydra.axes import MAX_RUNS
@@ -25,6 +24,7 @@ from lewis_hydra.launching.hydra.schema import (
     SlurmConfig,
     SweepConfig,
 )
+from lewis_hydra.launching.memory import ASSUMED_GB
 from lewis_hydra.tables import as_typed
 
 GROUPS = ("recipe", "experiment", "game", "channel", "agent", "estimator", "optimizer")
@@ -40,8 +40,10 @@ SEARCH_DEFAULTS = {
 _LIMITS = (
     "A run is refused if a key is outside the range that its entry gives.\n"
     f"It may have {MAX_INPUTS:,} inputs, or a `game.sample` of that many out of fewer than 2^62.\n"
-    f"A step that is estimated to need over {MAX_MEMORY_GB} GB is refused, and so is a sweep of "
-    f"over {MAX_RUNS:,} runs."
+    f"A sweep may have {MAX_RUNS:,} runs.\n"
+    "Runs are refused if they are estimated to need more memory than the machine, its container,\n"
+    "`ulimit` or their SLURM job allows. A GPU, or a job that asks for no amount, is taken to\n"
+    f"have {ASSUMED_GB} GB. The estimate leaves out your own classes."
 )
 
 

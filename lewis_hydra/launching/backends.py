@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import expected_seconds, seconds_of, wall_seconds
+from lewis_hydra.launching.cost import seconds_of
 from lewis_hydra.launching.hydra.composition import Composer
-from lewis_hydra.launching.plan import Plan, enqueue
+from lewis_hydra.launching.memory import check_memory, check_this_machine
+from lewis_hydra.launching.order import LONG_SECONDS, ending_times, training_order
+from lewis_hydra.launching.plan import Plan, PlannedRun, enqueue
 from lewis_hydra.launching.pool import Pool, catching_stop_signals
 from lewis_hydra.launching.printing import duration
 from lewis_hydra.launching.progress import showing_progress
 from lewis_hydra.launching.slots import (
+    WorkerSlot,
     available_cores,
     may_use_gpu,
     most_threads,
@@ -31,6 +34,7 @@ from lewis_hydra.tables import plural
 log = logging.getLogger(__name__)
 
 _SLOW_SECONDS = 120  # from which the plan points to a quicker recipe
+_SECONDS_TO_START = 4
 _POLL_SECONDS = 3
 
 
@@ -109,15 +113,22 @@ class LocalBackend(Backend):
     def describe(self, plan: Plan) -> Iterator[str]:
         configs = [run.config for run in plan.to_run]
         slots = slots_for(self.workers, configs)
+        gpus = {slot.gpu for slot in slots if slot.gpu}
+        check_this_machine(configs, len(slots), gpu=bool(gpus))
         workers = plural(len(slots), "worker")
-        if gpus := {slot.gpu for slot in slots if slot.gpu}:
+        if gpus:
             yield f"{workers} on {plural(len(gpus), 'GPU')}"
             self._check_torch_has_cuda()
             return
         cores = min(available_cores(), len(slots) * most_threads(configs))
-        seconds = wall_seconds(seconds_of(plan.to_run), min(cores, len(slots)))
-        yield f"{workers} on {plural(cores, 'CPU core')}: very roughly {duration(seconds)}"
-        if seconds > _SLOW_SECONDS and any(config.recipe == "paper" for config in configs):
+        seconds = seconds_of(_in_order(plan.to_run, slots))
+        crowding = max(1, len(slots) / cores)
+        endings = [_SECONDS_TO_START + crowding * end for end in ending_times(seconds, len(slots))]
+        estimate = f"very roughly {duration(max(endings))}"
+        if max(endings) > max(LONG_SECONDS, 2 * min(endings)):
+            estimate += f", with the first results in {duration(min(endings))}"
+        yield f"{workers} on {plural(cores, 'CPU core')}: {estimate}"
+        if max(endings) > _SLOW_SECONDS and any(config.recipe == "paper" for config in configs):
             yield (
                 "recipe=paper is slow on CPUs. recipe=faithful plays the same game far sooner, "
                 "and hydra/launcher=slurm sends the runs to a cluster's GPUs."
@@ -126,8 +137,7 @@ class LocalBackend(Backend):
     def train(self, plan: Plan) -> None:
         slots = slots_for(self.workers, [run.config for run in plan.to_run])
         with holding(plan.store) as owner:
-            runs = enqueue(plan.to_run, owner, LiveOwners(plan.store))
-            runs.sort(key=lambda run: -expected_seconds(run.config))  # the longest first
+            runs = _in_order(enqueue(plan.to_run, owner, LiveOwners(plan.store)), slots)
             with (
                 catching_stop_signals() as signals,
                 showing_progress(plan, runs, len(slots)) as show,
@@ -137,6 +147,11 @@ class LocalBackend(Backend):
             saved = "" if "interrupted" in states.values() else " and saved"
             advice = f"{same_command(self.keys['redo'])} continues the runs"
             raise Stopped(signals[0], f"Stopped{saved}. {advice}.")
+
+
+def _in_order(runs: list[PlannedRun], slots: list[WorkerSlot]) -> list[PlannedRun]:
+    seconds = seconds_of(runs, gpu=bool(slots[0].gpu))
+    return [runs[number] for number in training_order(seconds, len(slots))]
 
 
 class InProcessBackend(LocalBackend):
@@ -185,6 +200,8 @@ class SlurmBackend(Backend):
         request = self._request_for(plan)
         if self.uses_gpus(plan) and not request.keys.python:
             self._check_torch_has_cuda()
+        configs = [run.config for run in plan.to_run]
+        check_memory(configs, self.workers or 1, None, gpu=self.uses_gpus(plan))
         if self.keys["dry_run"]:
             jobs = len(make_packs(plan, request, request.keys.max_jobs))
             gpus = "with GPUs" if request.wants_gpu else "without GPUs"

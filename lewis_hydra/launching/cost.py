@@ -9,17 +9,16 @@ from collections.abc import Iterable
 from functools import partial
 
 from lewis_hydra.config import Config
+from lewis_hydra.config.identity import once_per_setting
 from lewis_hydra.config.stages import stages_of
 from lewis_hydra.engines.table import WIDE, choose_engine
-from lewis_hydra.launching.plan import PlannedRun, once_per_setting
+from lewis_hydra.launching.plan import PlannedRun
 
 _SECONDS_PER_WEIGHT = 2.5e-11  # for one symbol to pass it, forward and back
 _SECONDS_PER_SYMBOL = 2e-4  # in a step of any size
 _SECONDS_PER_RUN = 0.5
-_SECONDS_TO_START = 4
 _GATE_WEIGHTS = 70  # a gate, or a symbol's softmax, takes as long as so many weights
 _REFERENCE_SLOWDOWN = 5
-_MESSAGES_PER_INPUT = 30  # about so many differ in a step, and a fast engine plays each once
 _GPU_SPEEDUP = 100  # of the arithmetic, which only says how many runs a job with a GPU gets
 _LARGE_BATCH = 1024
 
@@ -52,7 +51,8 @@ def expected_seconds(config: Config, *, gpu: bool = False) -> float:
     if not gpu and choose_engine(config, "cpu") == "reference":
         slowdown = _REFERENCE_SLOWDOWN
     elif not gpu:
-        messages = min(messages, _MESSAGES_PER_INPUT * config.game.n_train)
+        # A fast engine plays equal messages once, and an input has only so many different ones.
+        messages = min(messages, 8 * math.log(config.channel.n_symbols) * config.game.n_train)
     # At an evaluation, every pair plays every input, but only forward.
     messages += len(config.population.links) * config.game.n_inputs / 3 / config.eval_every
     if gpu:
@@ -74,9 +74,4 @@ def _weights(config: Config) -> float:
 
 
 def seconds_of(runs: Iterable[PlannedRun], *, gpu: bool = False) -> list[float]:
-    return once_per_setting(partial(expected_seconds, gpu=gpu), runs)
-
-
-def wall_seconds(seconds: list[float], at_once: int) -> float:
-    """Estimate how long a pool of `at_once` workers takes over runs of these lengths."""
-    return _SECONDS_TO_START + max(sum(seconds) / at_once, *seconds)
+    return once_per_setting(partial(expected_seconds, gpu=gpu), (run.config for run in runs))

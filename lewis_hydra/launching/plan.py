@@ -1,12 +1,11 @@
 """Decide what a launch has to do, before anything is written."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from lewis_hydra.config import (
     Config,
@@ -21,6 +20,7 @@ from lewis_hydra.engines.table import check_engine
 from lewis_hydra.launching.requested import (
     RequestedRun,
     agrees,
+    check_measured_alike,
     check_obeyed,
     reset_keys_without_effect,
     warn_of_keys_without_effect,
@@ -28,11 +28,10 @@ from lewis_hydra.launching.requested import (
 from lewis_hydra.store import RunFolder, Store, trash
 from lewis_hydra.store.claims import LIVE, mark_skipped, reserve
 from lewis_hydra.store.code import source_version
+from lewis_hydra.store.outdated import missing_from_result
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.store.repair import examine, repair
 from lewis_hydra.user_code.pins import Pins
-
-T = TypeVar("T")
 
 TO_RUN = ("new", "redo", "interrupted", "failed")
 
@@ -46,6 +45,7 @@ class PlannedRun(NamedTuple):
     reason: str | None = None  # why it is skipped
     damage: str | None = None  # what is wrong with its files, which `Plan.prepare` repairs
     choices: Mapping[str, Any] = {}  # as in `RequestedRun`
+    outdated: Sequence[str] = ()  # the corrections that its stored result lacks
 
 
 @dataclass(frozen=True)
@@ -136,24 +136,27 @@ class Planner:
         for request, setting in resolved:
             unplayable = _why_unplayable(setting)
             no_effect = keys_without_effect(setting)
-            interpolations |= {
-                k: v for k, v in request.interpolations.items() if k not in no_effect
-            }
-            choices = {key: v for key, v in request.choices.items() if key not in no_effect}
+            interpolations |= _without(request.interpolations, no_effect)
+            choices = _without(request.choices, no_effect)
             for name, config in self.runs_by_id(request, setting, folders).items():
                 if name in runs:
+                    check_measured_alike(request, config, runs[name].config)
                     continue
                 folder = folders.get(name) or self.store.new_folder(config, name)
                 state, damage = examine(folder, live_owners) if name in folders else ("new", None)
                 reason = None if state in ("done", *LIVE) else unplayable
+                result = folder.result() if state == "done" else None
+                outdated = missing_from_result(self.store, config, result) if result else []
                 if reason:
                     state = "skipped"
                 elif state == "skipped":  # it can be played now
                     state = "new"
-                elif state == "done" and (redo(name) or name in left_to_redo):
+                elif state not in ("new", *LIVE) and (
+                    outdated or redo(name) or name in left_to_redo
+                ):
                     state = "redo"
                 seeded = choices | {"seed": config.seed}
-                runs[name] = PlannedRun(config, folder, state, reason, damage, seeded)
+                runs[name] = PlannedRun(config, folder, state, reason, damage, seeded, outdated)
         asked = sum(len(request.seeds) or 1 for request in requests)
         return Plan(self.store, list(runs.values()), asked - len(runs), self.pins, interpolations)
 
@@ -204,18 +207,13 @@ class Planner:
         return runs
 
 
-def once_per_setting(function: Callable[[Config], T], runs: Iterable[PlannedRun]) -> list[T]:
-    """Apply a function to each run's config, but once for neighbours that differ only in seed."""
-    results = []
-    for _, group in groupby(runs, key=lambda run: vars(run.config) | {"seed": None}):
-        seeds = list(group)
-        results += [function(seeds[0].config)] * len(seeds)
-    return results
-
-
 def distinct(values: Iterable[Any]) -> list[Any]:
     """List each value once, in order. The values may be lists or dictionaries."""
     return list({repr(value): value for value in values}.values())
+
+
+def _without(values: Mapping[str, Any], keys: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _why_unplayable(config: Config) -> str | None:

@@ -26,6 +26,7 @@ from lewis_hydra.store import RunFolder
 from lewis_hydra.store.claims import latest_claim, reserve, take
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.streams import prepare_streams
+from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR2)
 STOP_SECONDS = 20
 REPORT_SECONDS = 0.5
 _GPU_ERROR = re.compile(r"cuda|cublas|cudnn|gpu|worker crashed", re.I)  # in a failure's reason
+_NO_ROOM = re.compile(r"out of memory|busy or unavailable|alloc_failed|not_initialized", re.I)
 
 
 class Stepped(NamedTuple):
@@ -70,6 +72,7 @@ class Pool:
         self.observer = observer
         self.workers: list[_Worker] = []
         self.busy: dict[_Worker, RunFolder] = {}
+        self.sharing: set[_Worker] = set()  # those whose run began on a GPU with several slots
         self.warnings: set[str] = set()
         self.states: dict[RunFolder, str] = {}
         self.waiting: deque[RunFolder] = deque()
@@ -112,6 +115,9 @@ class Pool:
 
     def _assign(self, worker: "_Worker") -> None:
         self.busy[worker] = self.waiting.popleft()
+        self.sharing.discard(worker)
+        if self._count(worker.slot) > 1:
+            self.sharing.add(worker)
         worker.assign(self.owner, self.busy[worker])
 
     def _listen(self) -> None:
@@ -140,28 +146,55 @@ class Pool:
 
     def _end(self, worker: "_Worker", state: str) -> None:
         folder = self.busy.pop(worker)
-        if state == "failed" and worker.slot.gpu and self._try_another_gpu(folder, worker.slot.gpu):
-            return
+        if state == "failed" and worker.slot.gpu:
+            reason = latest_claim(folder).record.get("reason") or ""
+            if self._try_with_fewer_workers(worker, folder, reason):
+                return
+            if self._try_another_gpu(folder, worker.slot.gpu, reason):
+                return
         self.states[folder] = state
         self.observer(folder, Ended(state))
 
-    def _try_another_gpu(self, folder: RunFolder, gpu: str) -> bool:
-        """Queue a run again if its GPU may be at fault, and say whether that was done.
+    def _try_with_fewer_workers(self, worker: "_Worker", folder: RunFolder, reason: str) -> bool:
+        """Queue a run again if other workers left it no room on its GPU, and return whether so.
+
+        The GPU then goes on without this worker, unless it is the last.
+        """
+        if not (worker in self.sharing and _NO_ROOM.search(reason) and self._queue_again(folder)):
+            return False
+        if worker in self.workers:
+            self._retire(worker, time.monotonic() + STOP_SECONDS)
+        if others := self._count(worker.slot) - 1:
+            self.free.remove(worker.slot)
+            left = plural(others, "worker")
+            log.warning("GPU %s is full or exclusive, and goes on with %s", worker.slot.gpu, left)
+        return True
+
+    def _count(self, slot: WorkerSlot) -> int:
+        """Count the slots like this one, whether or not they have a worker."""
+        return [*self.free, *(worker.slot for worker in self.workers)].count(slot)
+
+    def _queue_again(self, folder: RunFolder) -> bool:
+        if not reserve(folder, self.owner, LiveOwners(self.owner.store)):
+            return False
+        self.waiting.appendleft(folder)
+        return True
+
+    def _try_another_gpu(self, folder: RunFolder, gpu: str, reason: str) -> bool:
+        """Queue a run again if its GPU may be at fault, and return whether so.
 
         That GPU gets no more runs, unless this one fails on another GPU too.
         """
-        reason = latest_claim(folder).record.get("reason") or ""
         if not _GPU_ERROR.search(reason):
             return False
         if self.set_aside.pop(folder, None):
             return False
         if not self.gpus - {gpu, *self.set_aside.values()}:
             return False
-        if not reserve(folder, self.owner, LiveOwners(self.owner.store)):
+        if not self._queue_again(folder):
             return False
         log.warning("GPU %s is set aside, and run %s tries another: %s", gpu, folder.run_id, reason)
         self.set_aside[folder] = gpu
-        self.waiting.appendleft(folder)
         return True
 
     def _record_death(self, worker: "_Worker", state: str, cause: str) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 
 from lewis_hydra.config import Config, label
 from lewis_hydra.config.game import GameConfig
+from lewis_hydra.config.identity import once_per_setting
 from lewis_hydra.engines.table import ENGINES, choose_engine
-from lewis_hydra.launching.plan import Plan, PlannedRun, distinct, once_per_setting
+from lewis_hydra.launching.plan import Plan, PlannedRun, distinct
 from lewis_hydra.launching.slots import may_use_gpu
 from lewis_hydra.store.budgets import CappedRuns
 from lewis_hydra.tables import as_typed, by_value, plural, printable
@@ -50,6 +51,11 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     skipped = [f"skipped {count} of {why}" for why, count in reasons.items()]
     yield from first_lines(skipped, "skipped settings")
     yield from first_lines([run.damage for run in plan.runs if run.damage], "damaged runs")
+    for name, count in Counter(name for run in plan.runs for name in run.outdated).items():
+        yield (
+            f"  {plural(count, 'stored result')} will go to the trash and be trained again, "
+            f"for the correction `{name}` in the changelog"
+        )
     if counts["new"] and plan.store.runs.is_dir():
         capped = CappedRuns(plan.store)
         starts = (capped.before(run.config) for run in plan.runs if run.state == "new")
@@ -78,7 +84,7 @@ def describe_engines(plan: Plan, *, gpus: bool) -> Iterator[str]:
         declined = ", ".join(dict.fromkeys(ENGINES[fastest].declines(config)))
         return f"{engine}, since {fastest} cannot play {declined}"
 
-    engines = Counter(once_per_setting(describe, plan.to_run))
+    engines = Counter(once_per_setting(describe, (run.config for run in plan.to_run)))
     for engine, runs in engines.items():
         share = f" for {plural(runs, 'run')}" if len(engines) > 1 else ""
         yield f"engine{share}: {engine}"

@@ -72,6 +72,18 @@ def check_obeyed(request: RequestedRun, planned: Config) -> None:
             raise UserError(f"{typed} would have no effect: {_cause(key, held, planned)}")
 
 
+def check_measured_alike(request: RequestedRun, config: Config, same_run: Config) -> None:
+    """Refuse a sweep over how a run is measured, since all its values make one and the same run."""
+    for key in request.asked:
+        measures = key.startswith(("probes", "metrics", "training.snapshot_every"))
+        if measures and value_at(config, key) != value_at(same_run, key):
+            raise UserError(
+                f"{key} cannot be swept: it changes no run, so only its first value would be "
+                "measured. Give it one value. To measure several things, give each metric a name "
+                "of its own under metrics.extra, or have one probe return them all"
+            )
+
+
 def _cause(key: str, held: object, planned: Config) -> str:
     """Say what has overruled a key."""
     if planned.is_learner and key.startswith("estimator."):

@@ -8,16 +8,20 @@ from typing import NamedTuple
 import psutil
 
 from lewis_hydra.config import Config
+from lewis_hydra.launching.memory import workers_that_fit
+
+_GRANTED_BY_SLURM = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 
 
 class WorkerSlot(NamedTuple):
     """Room for one worker, with the GPU that it may use."""
 
     gpu: str | None  # an entry of CUDA_VISIBLE_DEVICES, or the cuda:N that the user chose
+    hides_gpus: bool = False  # for runs that were planned on the CPU, but would take any GPU
 
     @property
     def environment(self) -> dict[str, str]:
-        if _in_a_job_without_gpus():
+        if self.hides_gpus or _in_a_job_without_gpus():
             return {"CUDA_VISIBLE_DEVICES": ""}
         if self.gpu is None or self.gpu.startswith("cuda:"):  # N counts among all that are visible
             return {}
@@ -31,15 +35,21 @@ def may_use_gpu(config: Config) -> bool:
 def slots_for(workers: int | None, configs: Sequence[Config]) -> list[WorkerSlot]:
     """Make a slot for each worker, dealing out the GPUs in turn.
 
-    By default there is one worker for each GPU, or else as many as the cores have room for.
+    By default there is one worker for each GPU, or else as many as the cores and memory hold.
     """
-    cores = available_cores()
     devices = {config.device for config in configs if may_use_gpu(config)}
     gpus = sorted(device for device in devices if ":" in device)
     if devices and not gpus:
         gpus = visible_gpus()
-    count = max(1, min(len(configs), workers or len(gpus) or cores // most_threads(configs)))
-    return [WorkerSlot(gpus[i % len(gpus)] if gpus else None) for i in range(count)]
+        # Without nvidia-smi a GPU cannot be listed, but the user or SLURM may know of one.
+        if not gpus and ("cuda" in devices or any(map(os.getenv, _GRANTED_BY_SLURM))):
+            gpus = ["cuda:0"]
+    count = workers or len(gpus)
+    count = count or min(available_cores() // most_threads(configs), workers_that_fit(configs))
+    count = max(1, min(len(configs), count))
+    if not gpus:
+        return [WorkerSlot(None, hides_gpus=bool(devices))] * count
+    return [WorkerSlot(gpus[number % len(gpus)]) for number in range(count)]
 
 
 def most_threads(configs: Sequence[Config]) -> int:
@@ -79,5 +89,5 @@ def installed_gpus() -> list[str]:
 
 def _in_a_job_without_gpus() -> bool:
     """Notice such a job, in which an unset CUDA_VISIBLE_DEVICES would let CUDA use every GPU."""
-    granted = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
+    granted = ("CUDA_VISIBLE_DEVICES", *_GRANTED_BY_SLURM)
     return "SLURM_JOB_ID" in os.environ and not any(name in os.environ for name in granted)

@@ -4,6 +4,7 @@ A run's last step brings an extra evaluation, which changes its state. One step 
 has depended on the budget yet, so a run keeps the checkpoint of that step.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from lewis_hydra.config import Config, run_id
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.folder import BEFORE_CAP, RunFolder
+from lewis_hydra.store.outdated import missing_from_result
 from lewis_hydra.store.root import Store
 
 
@@ -37,9 +39,9 @@ class CappedRuns:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._paths: dict[str, list[Path]] = defaultdict(list)  # by label and seed
-        for path in store.runs.glob("*"):
-            self._paths[path.name.rpartition("-")[0]].append(path)
+        self._names: dict[str, list[str]] = defaultdict(list)  # by label and seed
+        for name in os.listdir(store.runs) if store.runs.is_dir() else ():
+            self._names[name.rpartition("-")[0]].append(name)
         self._budgets_among = cache(self._read_budgets)
 
     def before(self, config: Config) -> Capped | None:
@@ -55,7 +57,7 @@ class CappedRuns:
                 continue
             folder = self.store.new_folder(shorter, run_id(shorter))
             if (folder.path / BEFORE_CAP).exists():
-                yield Capped(folder, shorter.step_budget, self._obstacle(config))
+                yield Capped(folder, shorter.step_budget, self._obstacle(config, folder))
             elif (folder.result() or {}).get("stop_reason") == "capped":
                 several = step_to_keep(config) is None
                 why = "it has several stages" if several else "it kept no checkpoint"
@@ -63,16 +65,25 @@ class CappedRuns:
 
     def _read_budgets(self, stem: str) -> set[tuple[int | None, int | None]]:
         budgets = set()
-        for path in self._paths[stem]:
+        for name in self._names[stem]:
             with suppress(UserError):
-                training = RunFolder(path).setting()[0].training
-                budgets.add((training.max_steps, training.max_epochs))
+                budgets.add(_budget_of(self.store.runs, name))
         return budgets
 
-    def _obstacle(self, config: Config) -> str | None:
+    def _obstacle(self, config: Config, capped: RunFolder) -> str | None:
+        result = capped.result()
+        if result and missing_from_result(self.store, config, result):
+            return "that lacks a later correction"
         # Whoever redoes a run wants all of it computed again, perhaps by other code.
         return "this run is being redone" if run_id(config) in self._trashed else None
 
     @cached_property
     def _trashed(self) -> set[str]:
         return {RunFolder(path).run_id for path in self.store.trash.glob("*-redone/*")}
+
+
+@cache
+def _budget_of(runs: Path, name: str) -> tuple[int | None, int | None]:
+    """Return a run's caps on steps and epochs. Its id fixes them, so a process reads them once."""
+    training = RunFolder(runs / name).setting()[0].training
+    return training.max_steps, training.max_epochs

@@ -6,16 +6,21 @@ import signal
 import pytest
 
 from lewis_hydra.config import run_id
+from lewis_hydra.config.keys import with_values
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.backends import InProcessBackend, LocalBackend
+from lewis_hydra.launching.hydra.composition import compose
 from lewis_hydra.launching.plan import Planner, enqueue
 from lewis_hydra.launching.pool import Pool
 from lewis_hydra.launching.requested import RequestedRun
-from lewis_hydra.store import Store
+from lewis_hydra.store import RunFolder, Store
+from lewis_hydra.store.budgets import CappedRuns
 from lewis_hydra.store.owners import LiveOwners, holding
 from lewis_hydra.store.sweeps import runs_of
+from lewis_hydra.store.trash import Trash
 from tests.support.commands import attempts, fingerprint, folders
 from tests.support.launching import QUICK, planned, results, said
+from tests.support.stores import launch_here, until
 
 
 def ids(outputs, pattern="*"):
@@ -123,3 +128,34 @@ def test_further_metrics_come_too_late_only_for_live_runs(launch, outputs):
         assert "metrics.more is ignored for 1 finished or queued run: launch again" in printed
     launch("")
     assert "is ignored" not in launch("metrics.more=[ami]")
+
+
+def test_redo_starts_an_unfinished_run_afresh(launch, outputs):
+    store = Store.at(outputs)
+    (folder,) = launch_here(store, [compose(QUICK)[0]], until(2))
+    assert "1 to resume" in launch("dry_run=true") and folder.checkpoint_step() == 2
+    assert "1 to redo" in launch("redo=true") and folder.result()["steps"] == 5
+    assert Trash(store.root).folders()[folder.run_id].checkpoint_step() == 2
+
+
+def test_a_result_that_lacks_a_correction_is_trained_again_and_not_continued(launch, outputs):
+    line = "game=discrimination training.stop_acc=1"
+    launch(line)
+    (folder,) = Store.at(outputs).folders().values()
+    result = folder.result()
+    old = result["provenance"] | {"lewis_hydra": "0.2.0"}
+    folder.write_result(result | {"steps_to_converge": result["steps"], "provenance": old})
+    assert "continue from capped" not in launch(f"{line} training.max_steps=9 dry_run=true")
+    printed = launch(line)
+    assert "1 to redo" in printed and "for the correction `convergence`" in printed
+    assert "1 done, 0 skipped\n" in launch(line)
+    assert "continue from capped" in launch(f"{line} training.max_steps=9 dry_run=true")
+
+
+def test_a_process_reads_each_stored_budget_once(launch, outputs, monkeypatch):
+    launch("-m optimizer.lr=0.1,0.2,0.3")
+    config = compose([*QUICK, "training.max_steps=9"])[0]
+    CappedRuns(Store.at(outputs)).before(config)
+    monkeypatch.setattr(RunFolder, "setting", lambda _: pytest.fail("it was read again"))
+    longer = with_values(config, {"optimizer.lr": 0.2})
+    assert CappedRuns(Store.at(outputs)).before(longer).budget == 5

@@ -382,3 +382,28 @@ def test_an_edited_probe_reaches_unfinished_runs_and_is_too_late_for_finished_on
     for key in ("probes", "training.snapshot_every"):
         assert f"{key} is ignored for 1 finished or queued run: redo=true" in printed
     assert [history(folder)[-1]["metric_version"] for folder in folders(outputs)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "probes.p._target_=mine.Probe probes.p.k=1,2",
+        "probes.p._target_=null,mine.Probe",
+        "metrics.extra.m._target_=mine.metric metrics.extra.m.k=1,2",
+        "metrics.every=100,200",
+    ],
+)
+def test_a_sweep_over_how_a_run_is_measured_is_refused(tmp_path, words):
+    probe = "class Probe:\n    def __init__(self, k=0): ...\n    def measure(self, play): return {}"
+    (tmp_path / "mine.py").write_text(f"{probe}\ndef metric(inputs, messages, k): return k")
+    with pytest.raises(UserError, match="cannot be swept: it changes no run"):
+        planned(f"-m {words}")
+
+
+def test_a_split_seed_is_refused_where_the_data_leaves_it_nothing_to_choose(tmp_path):
+    rows = "".join(f"{n % 4},{n // 4},{'test' if n in (0, 5) else 'train'}\n" for n in range(20))
+    (tmp_path / "split.csv").write_text(f"a,b,split\n{rows}")
+    line = "-m game.data=split.csv game.split_seed=0,1"
+    with pytest.raises(UserError, match=r"split_seed cannot change a split that comes with game"):
+        planned(line)
+    assert len(planned(f"{line} game=discrimination")) == 2  # it deals the test's trials

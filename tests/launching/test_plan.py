@@ -132,7 +132,7 @@ def test_only_what_is_computed_names_a_run():
         ("workers=0", "workers must be"),
         ("agent=nonesuch", "agent/nonesuch"),
         ("game.i_att=9", "the limit is 1,000,000"),
-        ("training.batch_size=5000000", "over the limit of 64"),
+        ("training.batch_size=5000000", "GB of memory, more than the"),
         ("game.i_val=100 channel.c_voc=10 channel.c_len=2", "channel.c_len=4 is the smallest"),
         ("outputs=/dev/null/runs", "outputs=/dev/null/runs is not writable"),
         ("experiment=table3", "add -m"),

@@ -162,6 +162,18 @@ def test_workers_share_out_cores_and_gpus(monkeypatch):
     assert only.gpu and only.environment == {}
 
 
+def test_without_nvidia_smi_only_a_run_that_asks_for_a_gpu_may_take_one(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    auto = compose([])[0]
+    for slot in slots_for(2, [auto] * 4):
+        assert slot.environment == {"CUDA_VISIBLE_DEVICES": ""}
+    (only,) = slots_for(None, [replace(auto, device="cuda")] * 4)
+    assert only.gpu and only.environment == {}
+    monkeypatch.setenv("SLURM_JOB_GPUS", "3")
+    assert slots_for(None, [auto] * 4) == [only]
+
+
 def test_a_job_without_gpus_takes_none_of_its_nodes(monkeypatch, tmp_path):
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho GPU-a; echo GPU-b\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
@@ -218,3 +230,41 @@ def test_a_run_that_fails_on_two_gpus_is_itself_at_fault(outputs, monkeypatch):
     states = Pool(owner, [WorkerSlot("a"), WorkerSlot("b")], lambda *_: None).run(folders, [])
     assert list(states.values()) == ["failed"] + ["done"] * 4
     assert used[:5] == [(0, "a"), (1, "b"), (0, "b"), (2, "a"), (3, "b")]
+
+
+@pytest.mark.parametrize(
+    ("room", "reason"),
+    [
+        (1, "CUDA-capable device(s) is/are busy or unavailable"),
+        (2, "CUDA out of memory"),
+        (0, "CUDA out of memory"),
+    ],
+)
+def test_a_gpu_without_room_for_all_workers_goes_on_with_fewer(outputs, monkeypatch, room, reason):
+    owner, folders = queue(outputs, *([*EAGER, f"seed={seed}"] for seed in range(12)))
+    on_the_gpu = set()
+
+    class Worker:  # which keeps its place on the GPU for as long as it lives
+        def __init__(self, slot):
+            self.slot = slot
+            self.process = Mock()
+            self.pipe, theirs = Pipe()
+            theirs.close()
+
+        def assign(self, owner, folder):
+            self.folder = folder
+            if len(on_the_gpu) < room:
+                on_the_gpu.add(self)
+
+        def receive(self):
+            state = "done" if self in on_the_gpu else "failed"
+            take(self.folder, owner).update(state=state, reason=reason)
+            return Ended(state, ends_worker=state == "failed")
+
+        def close(self, deadline):
+            on_the_gpu.discard(self)
+
+    monkeypatch.setattr("lewis_hydra.launching.pool._Worker", Worker)
+    pool = Pool(owner, [WorkerSlot("0")] * 4, lambda *_: None)
+    assert set(pool.run(folders, []).values()) == {"done" if room else "failed"}
+    assert len(pool.free) == max(1, room)
