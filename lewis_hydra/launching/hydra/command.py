@@ -37,6 +37,7 @@ _LIST_KEYS = {
 _TEXT_OVERRIDE = re.compile(
     r"(outputs|name|extend|game\.data|game\.names|language)=(?!['\"]|.*\s\S+=|.*\$\{)(.*)", re.S
 )
+_LAUNCHER_OVERRIDE = re.compile(r"(\+*hydra\.launcher\.[\w.-]+)=(?!['\"\[{]|.*\s\S+=|.*\$\{)(.*)")
 
 
 class Command(NamedTuple):
@@ -182,6 +183,8 @@ def _mended(words: list[str]) -> list[str]:
             params += as_overrides(cast(dict[str, Any], parse(word).value()))
         elif found := _TEXT_OVERRIDE.fullmatch(word):
             others.append(_as_text(found[1], found[2]))
+        elif found := _LAUNCHER_OVERRIDE.fullmatch(word):
+            others.append(_as_for_slurm(found[1], found[2]))
         elif found := re.fullmatch(r"parent=([0-9a-f,]*\de\d[0-9a-f,]*)", word):  # like a float
             others.append(f"parent={','.join(map(quoted, found[1].split(',')))}")
         else:
@@ -198,6 +201,17 @@ def _as_text(key: str, text: str) -> str:
             return word
     is_sweep = key in ("game.data", "language") and not os.path.exists(text)
     return f"{key}={','.join(map(quoted, text.split(',') if is_sweep else [text]))}"
+
+
+def _as_for_slurm(key: str, text: str) -> str:
+    """Quote a launcher's value where Hydra would misread it: a,b or node[1-4] or 12e345."""
+    with suppress(UserError):
+        override = parse(f"{key}={text}")
+        value = override.value()
+        altered = type(value) in (int, float) and str(value) != text
+        if not (altered or override.is_sweep_override()):
+            return f"{key}={text}"
+    return f"{key}={quoted(text)}"
 
 
 def _not_a_flag(flag: str, following: str) -> str:

@@ -2,8 +2,10 @@
 
 import copy
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, cast
 
+import yaml
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.plugins.config_source import ConfigResult
@@ -71,12 +73,26 @@ class Loader(ConfigLoaderImpl):
             # Its own defaults would minimise an accuracy, and end the search at a failed trial.
             sweeper = OmegaConf.select(loaded.config, "hydra.sweeper")
             sweeper.merge_with({"direction": None, "max_failure_rate": 1.0})
+        if loaded.path.startswith("file://") and OmegaConf.select(loaded.config, "hydra.launcher"):
+            _keep_launcher_values_as_written(loaded, default)
         return loaded
 
     def _keys_in(self, file: ResultDefault, repo: IConfigRepository) -> list[str]:
         config = self._load_single_config(file, repo).config
         values = cast(dict[str, Any], OmegaConf.to_container(config))
         return [key for key in flatten(values) if key.rpartition(".")[2] != "defaults"]
+
+
+def _keep_launcher_values_as_written(loaded: ConfigResult, default: ResultDefault) -> None:
+    """Undo YAML's reading of `time: 8:00:00` as 28800, and of `account: 004217` as 2191."""
+    name = f"{default.config_path}".removesuffix(".yaml")
+    file = Path(loaded.path.removeprefix("file://"), f"{name}.yaml")
+    written = yaml.load(file.read_bytes(), yaml.BaseLoader)  # in which every value is text
+    values = flatten(cast(dict[str, Any], OmegaConf.to_container(loaded.config)))
+    for key, text in flatten(written, f"{default.package}.".lstrip(".")).items():
+        altered = type(values.get(key)) in (int, float) and str(values[key]) != text
+        if altered and key.startswith("hydra.launcher."):
+            OmegaConf.update(loaded.config, key, text)
 
 
 def _groups_behind(default: ResultDefault, defaults: list[ResultDefault]) -> Iterator[str | None]:

@@ -138,6 +138,11 @@ class SlurmConfig(SlurmQueueConf):
     submitit_folder: str = "${hydra.sweep.dir}/slurm"
     """Where the jobs' scripts and logs go. `hydra.sweep.dir` is the store's `jobs` folder."""
 
+    timeout_min: Any = 60
+    """A job's time limit, in minutes or as SLURM writes it, such as `12:00:00` or `2-00:00`.
+    Shortly before it, the runs save and the job requeues itself.
+    """
+
     tasks_per_node: int | None = 1  # type: ignore[assignment]
     """How many tasks a job has. It must be 1, or null for sites that forbid task counts. `workers`
     says how many runs train in it at once.
