@@ -21,6 +21,7 @@ os.environ.update(
     WANDB_X_DISABLE_MACHINE_INFO="true",
     WANDB_CONFIG_DIR=tempfile.gettempdir() + "/lewis-hydra-no-wandb-config",
     NETRC=os.devnull,
+    SLURM_CONF=os.devnull,  # or, without a test cluster, SLURM's commands would look for a real one
     OMP_NUM_THREADS="1",  # tests run side by side
 )
 

@@ -1,11 +1,11 @@
 """Run the checks in a SLURM job, submitted as a sweep's jobs are."""
 
-import logging
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from lewis_hydra.doctor import FAILED, OK, WARNING, Check
@@ -14,15 +14,15 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.launching.slurm import sbatch
 from lewis_hydra.launching.slurm.request import JobRequest
 from lewis_hydra.store import slurm
-from lewis_hydra.store.files import read_bytes, read_json, write_json
+from lewis_hydra.store.failures import describe_log
+from lewis_hydra.store.files import read_json, write_json
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.streams import say, warnings_to
-
-log = logging.getLogger(__name__)
+from lewis_hydra.tables import printable
 
 POLL_SECONDS = 1
 _CHECK_KEYS = "Check the hydra.launcher keys against `sinfo`"
-_LOG_LINES = 5
+_MISFIT_SECONDS = 120  # two of SLURM's scheduling rounds, at their usual pace
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def check_on_slurm(doctor: Doctor, request: JobRequest) -> Iterator[Check]:
         ((job, log_file),) = sbatch.submit_array([check_job], store, request)
         owner.announce(job, log_file)
         say(f"waiting for SLURM job {job} (Ctrl-C cancels it)")
-        yield from _follow(check_job.report, owner, Path(log_file))
+        yield from _follow(check_job.report, owner, log_file)
         job = None
     except UserError as error:
         advice = "" if job else f". {_CHECK_KEYS}"
@@ -72,9 +72,10 @@ def check_on_slurm(doctor: Doctor, request: JobRequest) -> Iterator[Check]:
         check_job.report.unlink(missing_ok=True)
 
 
-def _follow(report: Path, owner: Owner, log_file: Path) -> Iterator[Check]:
+def _follow(report: Path, owner: Owner, log_file: str) -> Iterator[Check]:
     shown = 0
-    started = time.monotonic()
+    started = fitted_at = time.monotonic()
+    say_once = cache(say)
     while True:
         # Wrong keys show at once. After that, SLURM is asked as seldom as by any other wait.
         live_owners = LiveOwners(owner.store, patient=time.monotonic() - started > 5)
@@ -85,27 +86,21 @@ def _follow(report: Path, owner: Owner, log_file: Path) -> Iterator[Check]:
         shown = len(record["checks"])
         if record["complete"]:
             return
-        for job in live_owners.jobs.values():
-            if job.hopeless:
-                raise UserError(f"the job can never start ({job.reason}). {_CHECK_KEYS}")
-        for line in live_owners.obstacles():
-            log.warning("%s", line)
         if not alive:
-            raise UserError(_why_unfinished(log_file))
+            (ending,) = live_owners.endings([owner.name])
+            raise UserError(
+                f"the job ended early{f' ({ending})' if ending else ''}. Check "
+                "hydra.launcher.setup, its memory, and that the nodes can run this Python.\n"
+                + "\n".join(map(printable, describe_log(log_file)))
+            )
+        for line in live_owners.why_waiting():
+            say_once(line)
+        misfits = [job.reason for job in live_owners.jobs.values() if job.is_misfit]
+        if not misfits:
+            fitted_at = time.monotonic()
+        elif time.monotonic() - fitted_at > _MISFIT_SECONDS:
+            raise UserError(f"the job can never start ({misfits[0]}). {_CHECK_KEYS}")
         time.sleep(POLL_SECONDS)
-
-
-def _why_unfinished(log_file: Path) -> str:
-    if (content := read_bytes(log_file)) is None:
-        return (
-            "the job ended without writing its log. Unless it was cancelled, the nodes cannot "
-            f"reach {log_file.parent}: put the store on a file system that they share"
-        )
-    lines = content.decode(errors="replace").strip().splitlines()[-_LOG_LINES:]
-    return (
-        "the job ended early. Check hydra.launcher.setup, its memory, and that the nodes can run "
-        f"this Python. {log_file} ends with:\n" + "\n".join(lines)
-    )
 
 
 def _check_requeue() -> Check:

@@ -9,7 +9,7 @@ from importlib import metadata
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.cost import seconds_of
 from lewis_hydra.launching.hydra.composition import Composer
-from lewis_hydra.launching.memory import check_memory, check_this_machine
+from lewis_hydra.launching.memory import Limit, check_memory, check_this_machine
 from lewis_hydra.launching.order import LONG_SECONDS, ending_times, training_order
 from lewis_hydra.launching.plan import Plan, PlannedRun, enqueue
 from lewis_hydra.launching.pool import Pool, catching_stop_signals
@@ -80,9 +80,13 @@ class Backend(ABC):
         log.warning("%s", error)  # a cluster's launch is often tried on a laptop first
 
     def _check_torch_has_cuda(self) -> None:
-        if metadata.version("torch").endswith("+cpu"):
+        if not _torch_has_cuda():
             advice = "install another build (see docs/guide/cluster.md), or add device=cpu"
             self._refuse(UserError(f"these runs are to use a GPU, but torch has no CUDA: {advice}"))
+
+
+def _torch_has_cuda() -> bool:
+    return not metadata.version("torch").endswith("+cpu")
 
 
 def choose_backend(composer: Composer) -> Backend:
@@ -186,9 +190,21 @@ class SlurmBackend(Backend):
         super().__init__(composer)
         self.request = request
         self.waits = request.keys.wait
+        self._keeps_unused_gpu = False
 
     def offers_a_choice_of_device(self) -> bool:
-        return self.request.gpu_is_optional
+        if not (self.request.gpus_left_open and self.request.partition):
+            return self.request.gpus_left_open
+        # A site may keep a job without a GPU waiting for ever on a partition that has them.
+        if self.request.keys.python or _torch_has_cuda():
+            return False
+        log.warning(
+            "jobs on partition %s ask for a GPU, which this torch cannot use. Add device=cpu, or "
+            "install another build (see docs/guide/cluster.md)",
+            self.request.partition,
+        )
+        self._keeps_unused_gpu = True
+        return True
 
     def describe(self, plan: Plan) -> Iterator[str]:
         from lewis_hydra.launching.slurm.submit import make_packs
@@ -201,11 +217,14 @@ class SlurmBackend(Backend):
         if self.uses_gpus(plan) and not request.keys.python:
             self._check_torch_has_cuda()
         configs = [run.config for run in plan.to_run]
-        check_memory(configs, self.workers or 1, None, gpu=self.uses_gpus(plan))
+        asked = request.memory_bytes
+        limit = Limit(asked, "each job asks for (hydra.launcher.mem_gb)") if asked else None
+        check_memory(configs, self.workers or 1, limit, gpu=self.uses_gpus(plan))
         if self.keys["dry_run"]:
             jobs = len(make_packs(plan, request, request.keys.max_jobs))
             gpus = "with GPUs" if request.wants_gpu else "without GPUs"
             yield f"in {plural(jobs, 'SLURM job')}, {gpus}"
+        yield f"each job asks SLURM for {request.describe()}"
 
     def train(self, plan: Plan) -> None:
         from lewis_hydra.launching.slurm.submit import submit
@@ -217,7 +236,9 @@ class SlurmBackend(Backend):
         return self.request.wants_gpu and any(may_use_gpu(run.config) for run in plan.to_run)
 
     def _request_for(self, plan: Plan) -> JobRequest:
-        return self.request if self.uses_gpus(plan) else self.request.for_cpu_runs()
+        if self.uses_gpus(plan) or self._keeps_unused_gpu:
+            return self.request
+        return self.request.for_cpu_runs()
 
 
 def wait_for(plan: Plan) -> None:
@@ -229,7 +250,7 @@ def wait_for(plan: Plan) -> None:
         live = [folder for folder in live if run_state(folder, live_owners) in LIVE]
         if not live:
             return
-        for line in (f"waiting for {plural(len(live), 'run')}", *live_owners.obstacles()):
+        for line in (f"waiting for {plural(len(live), 'run')}", *live_owners.why_waiting()):
             if line not in said:
                 said.add(line)
                 say(line)

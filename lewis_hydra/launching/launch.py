@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from lewis_hydra.analysis.records import RunRecord, Runs
-from lewis_hydra.analysis.rows import describe_failures, result_rows
+from lewis_hydra.analysis.rows import result_rows
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.backends import Backend, choose_backend, same_command, wait_for
 from lewis_hydra.launching.checks import check_plan, check_user_code, temporary_store
@@ -26,15 +26,14 @@ from lewis_hydra.launching.printing import describe_engines, describe_plan
 from lewis_hydra.launching.requested import RequestedRun
 from lewis_hydra.launching.slots import may_use_gpu
 from lewis_hydra.store import Store, sweeps
-from lewis_hydra.store.claims import LIVE, run_state
+from lewis_hydra.store.claims import LIVE, UNFINISHED, run_state
 from lewis_hydra.store.code import source_version
+from lewis_hydra.store.failures import describe_failures
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.tables import plural
 from lewis_hydra.user_code.sources import code_folders
 
 log = logging.getLogger(__name__)
-
-_UNFINISHED = {"failed", "interrupted"}
 
 
 class LaunchResult(NamedTuple):
@@ -172,7 +171,7 @@ class Launch:
         if self.keys["dry_run"]:
             return LaunchResult(self.store, self.name, runs, None, [])
         rows = _rows(self.store, runs)
-        succeeded = not any(row["status"] in _UNFINISHED for row in rows)
+        succeeded = not any(row["status"] in UNFINISHED for row in rows)
         lines = list(self._closing_lines(runs, rows))
         return LaunchResult(self.store, self.name, runs, rows, lines, succeeded)
 
@@ -184,7 +183,7 @@ class Launch:
         yield f"{tally}, in {where}.{means}"
         yield from describe_failures(self.store, rows)
         selection = f"{shlex.quote(str(self.store.root))} --sweep {shlex.quote(self.name)}"
-        if states.keys() & _UNFINISHED:
+        if states.keys() & set(UNFINISHED):
             yield f"{same_command(self.keys['redo'])} tries the unfinished runs again."
         elif states.keys() & set(LIVE):
             yield f"`lewis-hydra status {selection}` shows their progress."
@@ -207,7 +206,7 @@ class Launch:
         if outcome.rows is None:
             return outcome
         # A trial that fails does not make the launch fail, but one that was interrupted does.
-        cut_short = any(row["status"] == "interrupted" for row in outcome.rows)
+        cut_short = any(row["status"] in ("interrupted", "unstarted") for row in outcome.rows)
         lines = [*outcome.lines, *search.summary()]
         return outcome._replace(lines=lines, succeeded=completed and not cut_short)
 

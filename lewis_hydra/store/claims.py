@@ -22,13 +22,14 @@ from lewis_hydra.store.files import (
     token,
     write_json,
 )
-from lewis_hydra.store.folder import RunFolder
+from lewis_hydra.store.folder import CHECKPOINT, RunFolder
 from lewis_hydra.store.owners import LiveOwners, Owner, Process, process_alive, this_process
 
 log = logging.getLogger(__name__)
 
-STATES = ("queued", "running", "interrupted", "done", "failed", "skipped")
 LIVE = ("queued", "running")
+UNFINISHED = ("unstarted", "interrupted", "failed")  # the next launch trains these
+STATES = (*LIVE, "unstarted", "interrupted", "done", "failed", "skipped")
 HIDDEN_SECONDS = 90  # NFS may go on denying for a minute that a new file exists
 
 
@@ -86,11 +87,13 @@ class Claim:
         return stored.get("token") == self.record.get("token")
 
     def state(self, live_owners: LiveOwners) -> str:
-        """Return the recorded state, or `interrupted` if its holder has died.
+        """Return the recorded state, or `interrupted` or `unstarted` if its holder has died.
 
         It is never `done`, which only a result can show.
         """
-        state: str = self.record.get("state", "interrupted")
+        if not self.record:
+            return self._state_without_holder()
+        state: str = self.record["state"]
         if state == "done":
             return self._state_without_result(live_owners)
         if state not in LIVE:
@@ -98,7 +101,12 @@ class Claim:
         alive = process_alive(self.record["process"]) if state == "running" else None
         if alive is None:
             alive = live_owners.alive(self.record["owner"])
-        return state if alive else "interrupted"
+        return state if alive else self._state_without_holder()
+
+    def _state_without_holder(self) -> str:
+        traces = (CHECKPOINT, "history.jsonl", "result.json")
+        started = "process" in self.record or any((self.folder.path / t).exists() for t in traces)
+        return "interrupted" if started else "unstarted"
 
     def _state_without_result(self, live_owners: LiveOwners) -> str:
         """Return the state of a run that was recorded as done, but whose result was not found."""
@@ -132,7 +140,7 @@ def run_state(folder: RunFolder, live_owners: LiveOwners) -> str:
         return "done"
     state = latest_claim(folder).state(live_owners)
     # It may have finished, and its worker gone, since the first look.
-    return "done" if state == "interrupted" and folder.result() is not None else state
+    return "done" if state in UNFINISHED and folder.result() is not None else state
 
 
 def had_finished(folder: RunFolder) -> bool:

@@ -97,6 +97,11 @@ class Owner:
         }
         write_json(self.path, record, durable=False)
 
+    def stop_heartbeat(self) -> None:
+        """Count as dead at once where SLURM cannot be asked. The file stays, to name the log."""
+        with suppress(OSError):
+            os.utime(self.path, (0, 0))
+
     def retire(self) -> None:
         self.path.unlink(missing_ok=True)
 
@@ -163,36 +168,52 @@ class LiveOwners:
         record = self.record(name)
         if record is None:
             return False
-        if (job := record["slurm_job"]) and which("squeue"):
+        job = record["slurm_job"]
+        if job and which("squeue"):
             queue = self._queue(job, record.get("cluster"))
-            if queue and job in queue:
+            if queue is None:
+                return True  # SLURM did not answer, so its runs are left alone
+            if job in queue:
                 self.jobs[job] = queue[job]
-            return queue is None or job in queue  # in doubt, leave its runs alone
+                return not queue[job].ended
+            # It ended long ago, unless it belongs to another cluster that shares the store.
+            return record["process"]["host"] != os.uname().nodename and self._beats(name)
         alive = process_alive(record["process"])
-        if alive is not None:
-            return alive
+        return self._beats(name) if alive is None else alive
+
+    def _beats(self, name: str) -> bool:
         try:
             silence = time.time() - Owner(self.store, name).path.stat().st_mtime
         except FileNotFoundError:
             return False
         return silence < SILENT_FOR_DEAD_SECONDS
 
-    def obstacles(self) -> list[str]:
-        """Describe the `jobs` that will not start unless someone acts, a line for each reason."""
-        stuck: dict[tuple[bool, str], set[str]] = {}
+    def why_waiting(self) -> list[str]:
+        """Return a line for each of SLURM's reasons why some of the `jobs` have not started."""
+        alike: dict[str, list[str]] = {}
         for name, job in self.jobs.items():
-            if job.held or job.hopeless:
-                stuck.setdefault((not job.hopeless, job.reason), set()).add(name.partition("_")[0])
-        lines = []
-        for (held, reason), arrays in stuck.items():
-            ids = ",".join(sorted(arrays))
-            lines.append(
-                f"SLURM job {ids} is held ({reason}): `scontrol release {ids}` lets it go on"
-                if held
-                else f"SLURM job {ids} cannot start ({reason}): `lewis-hydra cancel`, then launch "
-                "with other values for the hydra.launcher keys"
-            )
-        return lines
+            if job.waits and job.reason != "None":
+                alike.setdefault(job.reason, []).append(name)
+        return [
+            self.jobs[names[0]].why_waiting(",".join(sorted(set(map(slurm.array_of, names)))))
+            for names in alike.values()
+        ]
+
+    def endings(self, names: list[str]) -> list[str | None]:
+        """Return how the SLURM job of each of these owners ended, or None if SLURM does not say."""
+        records = [self.record(name) or {} for name in names]
+        arrays = frozenset(slurm.array_of(record["slurm_job"]) for record in records)
+        endings: list[str | None] = []
+        for name, record in zip(names, records, strict=True):
+            job = record["slurm_job"]
+            if self.alive(name):  # it has been requeued meanwhile
+                endings.append(None)
+            elif job in self.jobs:
+                endings.append(self.jobs[job].ending)
+            else:
+                states = slurm.accounted_states(arrays, record.get("cluster"))
+                endings.append(states.get(job) or states.get(slurm.array_of(job)))
+        return endings
 
     def _queue(self, job: str, cluster: str | None) -> dict[str, QueuedJob] | None:
         answer = self._answers.get((self.store, cluster))

@@ -14,7 +14,7 @@ from lewis_hydra.store.trash import discard
 class Diagnosis(NamedTuple):
     """A stored run's state, and any damage to it."""
 
-    state: str  # once it is repaired: `new` if it has to be trained again
+    state: str  # once it is repaired: `new` if it is trained from the start
     damage: str | None = None  # for the user: which file, and what a launch does about it
 
 
@@ -36,10 +36,11 @@ def examine(folder: RunFolder, live_owners: LiveOwners) -> Diagnosis:
             folder.setting()
     except DamagedError as error:
         if error.path.name == "config.json":
+            state = "interrupted" if state == "unstarted" else state
             return Diagnosis(state, f"{error.path} {error.problem}: it is written again")
         action = "the run is trained again, and its folder goes to the trash"
         return Diagnosis("new", f"{error.path} {error.problem}: {action}")
-    return Diagnosis(state)
+    return Diagnosis("new" if state == "unstarted" else state)
 
 
 def repair(store: Store, folder: RunFolder, config: Config) -> None:

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 
 from lewis_hydra.store import sweeps
 from lewis_hydra.store.formats import messages_by_input
@@ -32,7 +34,35 @@ def test_status_shows_where_a_running_run_is(store, ids):
     accuracy, shown = seen[0]
     (line,) = (line for line in shown.splitlines() if line.startswith(ids["unfinished"]))
     assert line.split()[1:6] == ["1", "4", f"{accuracy:.3f}", os.uname().nodename, str(os.getpid())]
-    assert shown.endswith("2 runs: 1 running, 1 done\n")
+    assert re.search(r"2 runs: 1 running, 1 done; about \d+ s left\n$", shown)
+    header, under_way, done = (line.split() for line in shown.splitlines()[:3])
+    assert header[1:] == ["running", "done", "converged", "test_acc", "topsim", "time_left"]
+    assert under_way[-1] == "s" and done[5] == f"{store.find(ids['noisy']).result()['topsim']:.3f}"
+
+
+def test_status_shows_the_results_of_ones_choice_by_setting(store, ids):
+    shown = command("status", store.root, "--where=learner=false", "--metric=message_entropy").out
+    header, *rows = (line.split() for line in shown.splitlines()[:3])
+    entropies = [store.find(ids[name]).result()["message_entropy"] for name in ("parent", "noisy")]
+    assert header[-1] == "message_entropy" and "topsim" not in header
+    assert [row[-1] for row in rows] == [f"{entropy:.3f}" for entropy in entropies]
+    assert "the nearest is topsim" in command("status", store.root, "--metric=topsym", code=2).err
+    assert "of numbers" in command("status", store.root, "--metric=stop_reason", code=2).err
+
+
+def test_watch_waits_for_a_store_and_a_sweep(sample, outputs, monkeypatch):
+    def meanwhile():
+        outputs.mkdir()
+        yield
+        shutil.copytree(sample[0].root, outputs, dirs_exist_ok=True)
+        yield
+        raise KeyboardInterrupt
+
+    events = meanwhile()
+    monkeypatch.setattr("lewis_hydra.cli.commands.status.time.sleep", lambda _: next(events))
+    shown = command("status", outputs, "--sweep=trial", "--watch", code=130).out.splitlines()
+    assert "there is no store" in shown[0] and "has no sweep named 'trial'" in shown[1]
+    assert shown[-1] == "2 runs: 1 interrupted, 1 done"
 
 
 def test_only_the_error_of_watch_speaks_of_watch():

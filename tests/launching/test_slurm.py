@@ -252,7 +252,7 @@ def test_requeues_without_progress_are_bounded(cluster, outputs):
     wait_until(psutil.Process(pid).children)
     os.kill(pid, signal.SIGUSR2)
     cluster.drain()
-    assert cluster.describe(job)["Restarts"] == "0" and states(outputs) == ["interrupted"]
+    assert cluster.describe(job)["Restarts"] == "0" and states(outputs) == ["unstarted"]
     assert "raise timeout_min" in next(outputs.glob("jobs/slurm/*.out")).read_text()
 
 
@@ -281,13 +281,14 @@ def test_only_runs_that_can_use_a_gpu_ask_for_one(cluster, outputs, monkeypatch)
         [
             "device=auto",
             "device=auto training.path=shared",
+            "device=cpu",
             "device=cuda hydra.launcher.partition=gpu",
         ]
     ):
         launch_into(outputs, *ON_SLURM, *TINY, HELD, f"seed={seed}", *words.split())
         asked.append(cluster.describe(max(cluster.jobs(), key=int)))
-    assert ["TresPerNode" in job for job in asked] == [False, False, True]
-    assert [job["Partition"] for job in asked] == ["urgent", "urgent", "gpu"]
+    assert ["TresPerNode" in job for job in asked] == [True, False, False, True]
+    assert [job["Partition"] for job in asked] == ["urgent"] * 3 + ["gpu"]
 
 
 def test_jobs_are_seen_whatever_squeues_defaults_and_stuck_ones_say_so(
@@ -309,7 +310,33 @@ def test_jobs_are_seen_whatever_squeues_defaults_and_stuck_ones_say_so(
         _, newer, _ = submit_here(outputs, "seed=2")
         assert run_state(newer, LiveOwners(store, patient=True)) == "queued"
         assert len(cancel(store)) == 3
-    assert not cluster.jobs() and run_state(held, LiveOwners(store)) == "interrupted"
+    assert not cluster.jobs() and run_state(held, LiveOwners(store)) == "unstarted"
+
+
+def test_a_job_trains_where_no_variables_are_exported(cluster, outputs, monkeypatch):
+    monkeypatch.setenv("SLURM_EXPORT_ENV", "NONE")  # as in a shell of Open OnDemand
+    assert "1 done" in launch_into(outputs, *ON_SLURM, *TINY, "hydra.launcher.wait=true").err
+
+
+def test_status_says_why_a_job_died_before_it_took_a_run(cluster, outputs, monkeypatch):
+    monkeypatch.setattr("lewis_hydra.store.owners.SQUEUE_EVERY_SECONDS", 0)
+    launch_into(outputs, *ON_SLURM, *TINY, "hydra.launcher.setup=['echo no such module','exit 3']")
+    cluster.drain()
+    shown = command("status", outputs).out
+    assert re.search(r"SLURM job \d+ ended \(FAILED, NonZeroExitCode\), and left 1 run", shown)
+    assert f"log: {next(outputs.glob('jobs/slurm/*.out'))}\n    no such module" in shown
+    assert shown.endswith("1 run: 1 unstarted\n")
+
+
+def test_the_doctor_outwaits_a_limit_that_passes(cluster, outputs, capsys, monkeypatch):
+    def lift_the_limit(line):
+        if "PartitionTimeLimit" in line:
+            cluster.run("scontrol", "update", f"JobId={cluster.jobs()[0]}", "TimeLimit=10")
+
+    monkeypatch.setattr("lewis_hydra.doctor.slurm_job.say", lift_the_limit)
+    monkeypatch.setattr("lewis_hydra.store.owners.SQUEUE_EVERY_SECONDS", 1)
+    words = ["hydra.launcher.timeout_min=999", "hydra.launcher.setup=['echo it started','exit 1']"]
+    assert "it started" in doctor(capsys, outputs, "hydra/launcher=slurm", *words, code=1)
 
 
 def test_jobs_on_another_cluster_are_looked_for_there(cluster, outputs, monkeypatch, tmp_path):
@@ -328,7 +355,8 @@ def test_jobs_on_another_cluster_are_looked_for_there(cluster, outputs, monkeypa
         submit_here(outputs, additional_parameters={"clusters": "far,near"})
 
 
-def test_the_doctor_visits_a_node_through_the_users_settings(cluster, outputs, capsys):
+def test_the_doctor_visits_a_node_through_the_users_settings(cluster, outputs, capsys, monkeypatch):
+    monkeypatch.setattr("lewis_hydra.doctor.slurm_job._MISFIT_SECONDS", 2)
     on_slurm = [outputs, "hydra/launcher=slurm", "hydra.launcher.partition=gpu"]
     assert "device=cpu asks for no GPU" in doctor(
         capsys, *on_slurm, code=1

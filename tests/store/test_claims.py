@@ -10,6 +10,7 @@ from lewis_hydra.config import Config
 from lewis_hydra.store.claims import ClaimLostError, RunDeletedError, reserve, run_state, take
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.store.repair import examine
+from lewis_hydra.store.slurm import QueuedJob
 
 
 @pytest.fixture
@@ -81,3 +82,29 @@ def test_on_macos_a_drifting_boot_time_kills_no_claim(store, folder, monkeypatch
     monkeypatch.setattr("psutil.boot_time", iter(range(0, 9999, 60)).__next__)
     take(folder, Owner.new(store))
     assert run_state(folder, LiveOwners(store)) == "running"
+
+
+def test_a_run_whose_turn_never_came_is_unstarted(store, folder):
+    owner = Owner.new(store)
+    reserve(folder, owner, LiveOwners(store))
+    owner.retire()
+    assert run_state(folder, LiveOwners(store)) == "unstarted"
+    folder.append_history({"step": 1})
+    assert run_state(folder, LiveOwners(store)) == "interrupted"
+
+
+def test_a_job_of_another_cluster_lives_by_its_heartbeat(store, folder, monkeypatch):
+    queue = {}
+    monkeypatch.setattr("lewis_hydra.store.owners.which", lambda command: command)
+    monkeypatch.setattr("lewis_hydra.store.slurm.queued_jobs", lambda *_: queue)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("os.uname", lambda: SimpleNamespace(nodename="far-node"))
+        job = Owner.new(store)
+        job.announce("7", "7.out")
+        take(folder, job)
+    assert run_state(folder, LiveOwners(store)) == "running"
+    queue["7"] = QueuedJob("OUT_OF_MEMORY", "1", "None", "")  # so it was one of this cluster's
+    assert run_state(folder, LiveOwners(store)) == "interrupted"
+    queue.clear()
+    job.stop_heartbeat()
+    assert run_state(folder, LiveOwners(store)) == "interrupted"

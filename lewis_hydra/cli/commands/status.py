@@ -1,40 +1,44 @@
-"""The commands that show what a store holds: `status`, `sweeps` and `diff`."""
+"""The command `status`, which shows how far the runs are."""
 
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from dataclasses import asdict
-from datetime import datetime
 from functools import partial
+from statistics import fmean
 
+from lewis_hydra.analysis.columns import find_column
 from lewis_hydra.analysis.design import Design
-from lewis_hydra.analysis.records import Runs
-from lewis_hydra.analysis.rows import describe_failures
-from lewis_hydra.analysis.settings import count_states, keys_to_show
-from lewis_hydra.cli.options import FORMAT, OUTPUTS, SELECTION, Option, seconds, select, takes
-from lewis_hydra.cli.terminal import print_table
-from lewis_hydra.config import flatten, science
-from lewis_hydra.metrics.registry import EXTRA
-from lewis_hydra.store import RunFolder, Store
-from lewis_hydra.store.claims import LIVE, STATES, latest_claim, run_state
-from lewis_hydra.store.files import Json
-from lewis_hydra.store.formats import messages_by_input
+from lewis_hydra.analysis.grouping import group_by, having, numbers
+from lewis_hydra.analysis.records import Runs, all_columns, converged, finished
+from lewis_hydra.analysis.settings import keys_to_show
+from lewis_hydra.cli.options import OUTPUTS, SELECTION, Option, names_option, seconds, select, takes
+from lewis_hydra.errors import UserError
+from lewis_hydra.launching.printing import duration
+from lewis_hydra.launching.time_left import Progress, progress_of
+from lewis_hydra.store import Store
+from lewis_hydra.store.claims import LIVE, STATES
+from lewis_hydra.store.failures import describe_failures
 from lewis_hydra.store.owners import LiveOwners
-from lewis_hydra.store.sweeps import read_sweeps
-from lewis_hydra.streams import say, warnings_to
-from lewis_hydra.tables import as_text, as_typed, plural, printable, with_constants_once
+from lewis_hydra.store.sweeps import runs_of
+from lewis_hydra.streams import warnings_to
+from lewis_hydra.tables import as_text, plural, printable, with_constants_once
 
 _CLEAR_SCREEN = "\033[H\033[2J"
-_PROGRESS_COLUMNS = ("step", "train_acc", "host", "pid", "job")
-_SWEEP_STATES = ("done", "live", "interrupted", "failed", "skipped", "removed")
-_SWEEP_COLUMNS = ("name", "date", "runs", *_SWEEP_STATES, "commit", "command", "earlier")
-_DIFF_COLUMNS = ("part", "key", "first", "second")
+_USUAL_METRICS = ("test_acc", "topsim")
 
 
 @takes(
     OUTPUTS,
     *SELECTION,
+    names_option(
+        "--metric",
+        "NAME,...",
+        help="""
+        The results that are shown for each setting, as means over its finished runs. Otherwise they
+        are `test_acc` and `topsim`.
+        """,
+    ),
     Option(
         "--watch",
         nargs="?",
@@ -42,157 +46,102 @@ _DIFF_COLUMNS = ("part", "key", "first", "second")
         type=partial(seconds, hint=" (put OUTPUTS before --watch)"),
         metavar="SECONDS",
         help="""
-        Keeps refreshing, every five seconds unless you give a number. It calls `squeue` once in 30
-        seconds, and again when there is a new job.
+        Keeps refreshing, every five seconds unless you give a number. It waits for a store or a
+        sweep that is not there yet. It calls `squeue` once in 30 seconds, and again when there is a
+        new job.
         """,
     ),
 )
 def run_status(arguments: Namespace) -> None:
-    """Shows how far the runs are. It counts the runs of each setting by their `status`. For each
-    running run, it gives the step, which is up to five seconds old, the latest training accuracy,
-    the host, the process and the SLURM job. It names any job that is held or can never start. For
-    each failure, it gives the reason, the traceback and the job's log.
+    """Shows how far the runs are. For each setting, it counts the runs by their `status`, and gives
+    their results so far. For each running run, it gives the step, which is up to five seconds old,
+    the latest training accuracy, the host, the process and the SLURM job.
+
+    While runs train, `time_left` adds up the training that a setting's runs still need, and the
+    last line says how long all will take if as many train at once as now. A run is expected to take
+    as long as its setting's finished runs did. Without any, the launch's estimate is scaled to what
+    the other runs took.
+
+    It gives SLURM's reason for each job that waits. For a job that ended and left runs unfinished,
+    it says how it ended, and quotes the end of its log. For each run that failed, it gives the
+    reason, the traceback and the job's log.
     """
-    store = Store.existing(arguments.outputs)
     while arguments.watch:
         warnings: list[str] = []
         with warnings_to(warnings.append):  # or clearing the screen would hide them
-            text = _status(store, arguments)
+            text = _what_is_missing(arguments) or _status(arguments)
         if sys.stdout.isatty():
             text = "\n".join([_CLEAR_SCREEN + text, *warnings])
         print(text, flush=True)
         time.sleep(arguments.watch)
-    print(_status(store, arguments))
+    print(_status(arguments))
 
 
-def _status(store: Store, arguments: Namespace) -> str:
+def _what_is_missing(arguments: Namespace) -> str | None:
+    """Name the store or the sweep that a launch has yet to make, if there is one."""
+    try:
+        store = Store.existing(arguments.outputs)
+        for name in arguments.sweep:
+            runs_of(store, name)
+    except UserError as error:
+        return printable(f"waiting, since {error}")
+    return None
+
+
+def _status(arguments: Namespace) -> str:
+    store = Store.existing(arguments.outputs)
     live_owners = LiveOwners(store, patient=True)
-    rows = select(store, arguments, live_owners)
-    if not rows:
+    runs = select(store, arguments, live_owners)
+    if not runs:
         return f"no {'such ' if arguments.where or arguments.sweep else ''}runs in {store.root}"
-    counts = Counter(row["status"] for row in rows)
+    counts = Counter(run["status"] for run in runs)
     states = [state for state in STATES if counts[state]]
-    keys = keys_to_show(rows)
-    parts = [with_constants_once(count_states(rows, keys), [*states, "converged"], keys)]
-    if counts["running"]:
-        parts.append(_running(live_owners, rows))
-    parts += map(printable, live_owners.obstacles())
-    parts += describe_failures(store, rows)
-    parts.append(f"{plural(len(rows), 'run')}: " + ", ".join(f"{counts[s]} {s}" for s in states))
-    return "\n".join(parts)
+    progress = progress_of(runs, live_owners)
+    parts = [_by_setting(runs, states, _metrics(runs, arguments.metric), progress)]
+    tally = f"{plural(len(runs), 'run')}: " + ", ".join(f"{counts[s]} {s}" for s in states)
+    if progress.seconds_left is not None:
+        parts.append(_running(runs, progress))
+        tally += f"; about {duration(progress.seconds_left)} left"
+    parts += map(printable, live_owners.why_waiting())
+    return "\n".join([*parts, *describe_failures(store, runs, live_owners), tally])
 
 
-def _running(live_owners: LiveOwners, rows: Runs) -> str:
-    """Lay out a line for each running run."""
-    folders = live_owners.store.folders()
-    lines = [
-        row | _progress(folders[row["run_id"]], live_owners)
-        for row in rows
-        if row["status"] == "running" and row["run_id"] in folders
-    ]
-    keys = Design([row for row in rows if row["status"] in LIVE]).axes
-    return as_text(lines, ["run_id", *keys, "seed", *_PROGRESS_COLUMNS])
+def _metrics(runs: Runs, names: list[str]) -> list[str]:
+    """Find the columns of `--metric`. A user's own has none until a run has finished."""
+    done = finished(runs)
+    if not (names and done):
+        return [name for name in _USUAL_METRICS if having(done, name)]
+    columns = list(dict.fromkeys(find_column(name, all_columns(runs)) for name in names))
+    for column in columns:
+        if any(isinstance(run.get(column), str | bool | list) for run in done):
+            raise UserError(f"--metric takes columns of numbers, which {column} is not")
+    return columns
 
 
-def _progress(folder: RunFolder, live_owners: LiveOwners) -> Json:
-    claim = latest_claim(folder).record
-    last = (folder.history() or [{}])[-1]
-    owner = live_owners.record(claim.get("owner", "")) or {}
-    return {
-        "step": max(claim.get("step") or 0, last.get("step", 0)),
-        "train_acc": last.get("train_acc"),
-        "job": owner.get("slurm_job"),
-        **claim.get("process", {}),
-    }
-
-
-@takes(OUTPUTS, FORMAT)
-def run_sweeps(arguments: Namespace) -> None:
-    """Lists the sweeps, with their runs by state. Each has its name, its date, its command, and the
-    commit of this package if that is a checkout. A sweep of several launches shows each command,
-    the latest first. In CSV and JSON, the others are under `earlier`.
-    """
-    store = Store.existing(arguments.outputs)
-    live_owners = LiveOwners(store)
-    states = {run: run_state(folder, live_owners) for run, folder in store.folders().items()}
-    rows: list[Json] = []
-    for sweep in read_sweeps(store):
-        found = (states.get(run, "removed") for run in sweep.runs)
-        counts = Counter("live" if state in LIVE else state for state in found)
-        values = sweep._asdict() | {"runs": len(sweep.runs)}
-        rows.append({column: values.get(column, counts[column]) for column in _SWEEP_COLUMNS})
-    if arguments.format in ("csv", "json"):
-        rows = [row | {"earlier": "\n".join(row["earlier"])} for row in rows]
-        print_table(rows, arguments.format, _SWEEP_COLUMNS)
-    elif rows:
-        print_table(_sweeps_for_people(rows), arguments.format)
-    else:
-        say(f"no launch is recorded in {store.root}")
-
-
-def _sweeps_for_people(rows: list[Json]) -> list[Json]:
-    """Drop the states that no run is in, and put each earlier command on a line of its own."""
-    unused = [s for s in _SWEEP_STATES if s != "done" and not any(row[s] for row in rows)]
-    columns = [column for column in _SWEEP_COLUMNS if column not in (*unused, "earlier")]
+def _by_setting(runs: Runs, states: list[str], metrics: list[str], progress: Progress) -> str:
+    keys = keys_to_show(runs)
     lines = []
-    for row in rows:
-        date = f"{datetime.fromisoformat(row['date']).astimezone():%Y-%m-%d %H:%M}"
-        commit = row["commit"] and row["commit"][:7] + row["commit"][40:]  # keeps "-dirty"
-        lines.append({column: row[column] for column in columns} | {"date": date, "commit": commit})
-        lines += [dict.fromkeys(columns, "") | {"command": c} for c in reversed(row["earlier"])]
-    return lines
+    for setting, own in group_by(Design(runs).runs, keys):
+        line = {**setting, **Counter(run["status"] for run in own)}
+        line["converged"] = len(converged(own))
+        for metric in metrics:
+            if values := numbers(finished(own), metric):
+                line.setdefault(metric, fmean(values))
+        if needed := sum(progress.seconds_needed.get(run["run_id"], 0) for run in own):
+            line["time_left"] = duration(needed)
+        lines.append(line)
+    columns = [*states, "converged", *metrics]
+    if progress.running:
+        columns.append("time_left")
+    return with_constants_once(lines, columns, keys)
 
 
-@takes(
-    Option(
-        "runs",
-        nargs=2,
-        metavar="RUN",
-        help="The two runs. Each is an id, the start of one, or a folder's name.",
-    ),
-    OUTPUTS,
-    FORMAT,
-)
-def run_diff(arguments: Namespace) -> None:
-    """Shows how two runs differ. It lists the keys, results and provenance that are not the same,
-    and counts the inputs that have the same message.
-    """
-    store = Store.existing(arguments.outputs)
-    folders = [store.find(run) for run in arguments.runs]
-    first, second = (_facts(store, folder) for folder in folders)
-    rows = [
-        {"part": part, "key": key, "first": first[part].get(key), "second": second[part].get(key)}
-        for part in first
-        for key in first[part] | second[part]
-        if first[part].get(key) != second[part].get(key)
+def _running(runs: Runs, progress: Progress) -> str:
+    live = [run for run in runs if run["status"] in LIVE]
+    lines = [
+        run | progress.running[run["run_id"]]._asdict()
+        for run in live
+        if run["run_id"] in progress.running
     ]
-    if arguments.format != "json":  # in full, or two values could look like one
-        rows = [{column: as_typed(value) for column, value in row.items()} for row in rows]
-    say(f"first: {folders[0].path.name}\nsecond: {folders[1].path.name}")
-    print_table(rows, arguments.format, _DIFF_COLUMNS)
-    if not rows:
-        say("they do not differ")
-    if all(facts["result"]["status"] == "done" for facts in (first, second)):
-        one, other = (messages_by_input(folder.read("language.csv")) for folder in folders)
-        say(f"{len(one & other)} of the first's {len(one)} training inputs have the same message")
-
-
-def _facts(store: Store, folder: RunFolder) -> dict[str, Json]:
-    """Collect all that `diff` compares of a run, by the part of its table."""
-    config = folder.config()
-    result = folder.result() or {}
-    keys = flatten(science(config))
-    provenance = result.pop("provenance", None) or folder.source_version()
-    provenance.pop("files", None)
-    result.pop("ablations", None)
-    result.pop("undefined", None)
-    user_metrics = {EXTRA + name: value for name, value in result.pop("extra", {}).items()}
-    status = {"status": run_state(folder, LiveOwners(store)), "steps": folder.checkpoint_step()}
-    if not result:
-        status["reason"] = latest_claim(folder).record.get("reason")
-    return {
-        "config": keys | {"batch_size": config.batch_size, "entropy_weight": config.entropy_weight},
-        "operation": {k: v for k, v in flatten(asdict(config)).items() if k not in keys},
-        "result": status | flatten(result) | user_metrics,
-        "provenance": flatten(provenance),
-    }
+    columns = ["run_id", *Design(live).axes, "seed", "step", "train_acc", "host", "pid", "job"]
+    return as_text(lines, columns)

@@ -48,6 +48,7 @@ class Job:
             again = cut_short and self._should_requeue(job.job_id, signals, advanced)
         if again:  # submitit's handler is back in place: it requeues the job and exits
             os.kill(os.getpid(), signal.SIGUSR2)
+        self.owner.stop_heartbeat()
         unfinished = [f.run_id for f, state in states.items() if state not in ("done", "taken")]
         if unfinished:
             raise UserError(

@@ -4,13 +4,15 @@ import logging
 import math
 import os
 import re
+import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lewis_hydra.config.keys import build
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.hydra.schema import SlurmConfig
-from lewis_hydra.store import Store
+from lewis_hydra.store import Store, slurm
+from lewis_hydra.tables import printable
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,10 @@ _RESERVED = {
     "output": "submitit_folder",
     "error": "submitit_folder",
 }
+_ALWAYS_ALIKE = ("job_name", "nodes", "ntasks_per_node", "requeue")  # so the plan leaves them out
+_COUNTS = ("cpus_per_task", "cpus_per_gpu", "gpus_per_node", "gpus_per_task")
+_MEMORY = ("mem", "mem_per_cpu", "mem_per_gpu")
+_BYTES = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 @dataclass(frozen=True)
@@ -56,17 +62,42 @@ class JobRequest:
     keys: SlurmConfig
     options: Options
     workers: int | None
-    gpu_is_optional: bool  # whether the plan may choose between one GPU and none
+    gpus_left_open: bool  # whether no key says if a job gets a GPU. If so, it asks for one
 
     @property
     def cluster(self) -> str | None:
         """The cluster that sbatch is told to use. None is the one that this machine is in."""
         name = self.options.get("clusters") or self.options.get("cluster")
-        return name or os.getenv("SBATCH_CLUSTERS") or os.getenv("SLURM_CLUSTERS")
+        return str(name) if name else os.getenv("SBATCH_CLUSTERS") or os.getenv("SLURM_CLUSTERS")
+
+    @property
+    def partition(self) -> str | None:
+        return self.options.get("partition") or os.getenv("SBATCH_PARTITION")
 
     @property
     def wants_gpu(self) -> bool:
         return _names_gpus(self.options)
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """The memory that a job asks for. None if the site decides, or if it gets all there is."""
+        options = self.options
+        named = options.get("gpus_per_node") or options.get("gpus_per_task", 0)
+        gpus = int(str(named).rpartition(":")[2])  # as in a100:2
+        cpus = int(options.get("cpus_per_task") or gpus * int(options.get("cpus_per_gpu", 0)) or 1)
+        for option, count in zip(_MEMORY, (1, cpus, gpus), strict=True):
+            if option in options:
+                return count * _bytes(option, options[option]) or None
+        return None
+
+    def describe(self) -> str:
+        """Return the options of sbatch, as they stand in a job's script."""
+        words = []
+        for name, value in sorted(self.options.items()):
+            flag = f"--{name.replace('_', '-')}"
+            if name not in _ALWAYS_ALIKE:
+                words.append(flag if value is True else f"{flag}={shlex.quote(str(value))}")
+        return " ".join(words)
 
     def for_cpu_runs(self) -> "JobRequest":
         """Return the request without the usual single GPU. Any other request for GPUs stands."""
@@ -92,13 +123,15 @@ def job_request(launcher: dict[str, Any], workers: int | None, store: Store) -> 
 
     gpus = options.pop("gpus_per_node", None)
     per_gpu = options.keys() & {"cpus_per_gpu", "mem_per_gpu"}  # a job without one gets neither
-    optional = gpus is None and not (per_gpu or _names_gpus(options))
+    left_open = gpus is None and not (per_gpu or _names_gpus(options))
     if gpus in (None, 1):
         gpus = int(not _names_gpus(options))
     if gpus:
         options["gpus_per_node"] = gpus
-    request = JobRequest(keys, options, workers, optional)
+    request = JobRequest(keys, options, workers, left_open)
     _check(request, store)
+    if left_open and request.partition and slurm.lacks_gpus(request.partition, request.cluster):
+        return replace(request.for_cpu_runs(), gpus_left_open=False)
     return request
 
 
@@ -132,8 +165,17 @@ def _minutes(time: str) -> int:
     return 1440 * int(found[1] or 0) + math.ceil(seconds / 60)
 
 
+def _bytes(option: str, size: object) -> int:
+    found = re.fullmatch(r"(\d+)(?:([KMGT])B?)?", str(size).upper())
+    if not found:
+        raise UserError(f"hydra.launcher asks for {option}={size}: a size is like 500M or 8G")
+    return int(found[1]) * _BYTES[found[2] or "M"]
+
+
 def _names_gpus(options: Options) -> bool:
-    return "gpu" in options.get("gres", "") or any("gpus" in name for name in options)
+    """Return whether the options ask for GPUs, or for a share of one."""
+    resources = f"{options.get('gres', os.getenv('SBATCH_GRES'))} {options.get('tres_per_task')}"
+    return bool(re.search(r"gpu|\b(shard|mps)\b", resources)) or any("gpus" in o for o in options)
 
 
 def _check(request: JobRequest, store: Store) -> None:
@@ -142,6 +184,16 @@ def _check(request: JobRequest, store: Store) -> None:
         value = getattr(keys, key)
         if value is not None and value < 1:
             raise UserError(f"hydra.launcher.{key} must be at least 1, not {value}")
+    texts = request.options | {key: getattr(keys, key) for key in ("python", "submitit_folder")}
+    for name, value in texts.items():
+        setting = f"{name}={value}"
+        if printable(setting) != setting:  # the rest would become a line of the job's script
+            raise UserError(f"hydra.launcher's {setting!r} must be one line")
+        count = re.sub(r"^[\w.-]+:", "", str(value)) if "gpus" in name else str(value)
+        if name in _COUNTS and not (count.isdecimal() and int(count)):
+            raise UserError(f"hydra.launcher.{name} must be at least 1, not {value}")
+        if name in _MEMORY:
+            _bytes(name, value)
     if {str(request.options.get(o, 1)) for o in ("nodes", "ntasks_per_node", "ntasks")} != {"1"}:
         raise UserError("a job has one node and one task: workers=N trains several runs in it")
     if 60 * request.options["time"] <= keys.signal_delay_s:

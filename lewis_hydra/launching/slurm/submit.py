@@ -46,7 +46,7 @@ def submit(plan: Plan, request: JobRequest) -> Iterator[tuple[str, int, int]]:
             raise UserError(f"{error}\nLaunch again to submit the rest.") from None
         for job, (slurm_job, log_file) in zip(jobs, accepted, strict=True):
             job.owner.announce(slurm_job, log_file)
-        yield slurm_job.partition("_")[0], len(jobs), sum(len(job.folders) for job in jobs)
+        yield slurm.array_of(slurm_job), len(jobs), sum(len(job.folders) for job in jobs)
 
 
 def _claim(store: Store, packs: list[list[PlannedRun]], request: JobRequest) -> list[Job]:
@@ -103,7 +103,8 @@ def _own_jobs(store: Store, cluster: str | None) -> list[str]:
     return [
         name
         for name, job in slurm.queued_jobs({getpass.getuser()}, cluster).items()
-        if name in recorded or Path(job.script).resolve().is_relative_to(store.root)
+        if not job.ended
+        and (name in recorded or Path(job.script).resolve().is_relative_to(store.root))
     ]
 
 
