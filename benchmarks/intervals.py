@@ -6,6 +6,7 @@ import numpy as np
 import pandas
 
 from lewis_hydra.analysis import statistics
+from lewis_hydra.analysis.anova import two_way_anova
 from lewis_hydra.tables import as_markdown
 
 SEEDS = (3, 5, 10)
@@ -88,7 +89,8 @@ def null_tests(random):
 
         def p(n):
             cells = [[normal(n + fewer * (sd < 3), sd) for sd in row] for row in spreads]
-            return statistics.two_way_anova(cells)[which].estimate.p
+            by_unit = [[{object(): value for value in cell} for cell in row] for row in cells]
+            return two_way_anova(by_unit)[which].estimate.p
 
         return p
 

@@ -55,7 +55,7 @@ def show(value: object) -> str:
     if isinstance(value, float):
         if abs(value) < _ROUNDING_NOISE:
             return "0.000"
-        if abs(value) < 0.001:
+        if not 0.001 <= abs(value) < 1e15:
             return f"{value:.1e}"
         return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
     return printable(as_typed(value))
@@ -85,8 +85,13 @@ def short_names(values: Sequence[Any]) -> dict[str, str]:
     names = {text: text for text in typed}
     if len(staged) > 1:
         names = _if_distinct(names | _own_entries(staged), names)
-    bare = {text: re.sub(r"@[0-9a-f]{16}\b", "", name) for text, name in names.items()}
+    bare = {text: without_digests(name) for text, name in names.items()}
     return _if_distinct(bare, names)
+
+
+def without_digests(text: str) -> str:
+    """Write each pinned file or run in a text as NAME, where it has NAME@DIGEST."""
+    return re.sub(r"@[0-9a-f]{16}\b", "", text)
 
 
 def _if_distinct(names: dict[str, str], otherwise: dict[str, str]) -> dict[str, str]:
@@ -222,11 +227,17 @@ def as_markdown(rows: Rows, columns: Sequence[str]) -> str:
     return _tabulated(rows, columns, "pipe", in_markdown)
 
 
-def as_latex(rows: Rows, columns: Sequence[str], note: str = "") -> str:
+def as_latex(
+    rows: Rows, columns: Sequence[str], note: str = "", headers: Sequence[str] = ()
+) -> str:
+    """Write a table with a note below it. `headers` stand in for the columns' names."""
+
     def escape(text: str) -> str:
         return "".join(_LATEX.get(char, char) for char in text)
 
-    header, *body = (" & ".join(line) + r" \\" for line in _cells(rows, columns, escape))
+    cells = _cells(rows, columns, escape)
+    cells[0] = [escape(show(name)) for name in headers or columns]
+    header, *body = (" & ".join(line) + r" \\" for line in cells)
     aligns = "".join("r" if _numeric(rows, column) else "l" for column in columns)
     opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{aligns}}}", r"\toprule"]
     closing = [r"\bottomrule"]

@@ -148,4 +148,5 @@ if __name__ == "__main__":
     drawn = {"recipes/plane": plane()}
     for name, finding in FIGURES.items():
         drawn[f"replication/{name}"] = analyses("faithful", finding)[0].charts[0].figure
-    figures.write_files(HERE, figures.render_all(drawn, ["png"]))
+    for name, content in figures.render_all(drawn, ["png"]).items():
+        (HERE / name).write_bytes(content)

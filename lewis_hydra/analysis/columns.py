@@ -18,6 +18,7 @@ from lewis_hydra.metrics.registry import EXTRA, HEADLINE, metric_of
 
 SIZES = ("i_att", "i_val", "c_voc", "c_len")  # the paper's four keys, by their short names
 PARENT_SETTING = "parent.setting"
+MISSING_CORRECTIONS = "missing_corrections"
 
 
 class Column(NamedTuple):
@@ -59,6 +60,7 @@ DECLARED: tuple[Column, ...] = (
 
         - `queued` and `running` runs are live: a launch or a job holds them, and other launches
           leave them alone.
+        - An `unstarted` run was queued by a launch or a job that ended before its turn came.
         - An `interrupted` run's worker was stopped, or died. A launch resumes it from its
           checkpoint.
         - A `failed` run raised an error, which is in its `traceback.txt`. A launch tries it
@@ -178,6 +180,11 @@ DECLARED: tuple[Column, ...] = (
         kind="result",
     ),
     _fact("n_inputs", "How many inputs the game has, in all of its splits: |I|.", type=int),
+    _fact(
+        "n_test",
+        """How many inputs the test accuracy rests on. With 10, one input is a tenth of it.""",
+        type=int,
+    ),
     _fact("n_features", "How many continuous features an object has, if it has any."),
     _fact("chance", "In discrimination, the test accuracy of guessing."),
     _derived(
@@ -211,11 +218,19 @@ DECLARED: tuple[Column, ...] = (
         they are all test inputs, and `test+train` if training inputs join them. Accuracies of
         the two kinds are not alike.""",
     ),
+    _derived("engine", "The engine that trained the run, also where `training.path` is `auto`."),
     _fact("device", "The GPU, or the kind of CPU, on which the run ended."),
     _fact(
         "outdated",
         """Whether the run was trained before a correction that would change it. `--where
         outdated=false` leaves such runs out.""",
+    ),
+    Column(
+        MISSING_CORRECTIONS,
+        """The corrections that an outdated run lacks, joined by `+`. Runs that differ in this are
+        never pooled.""",
+        kind="key",
+        type=str,
     ),
 )
 DERIVED = [each.name for each in DECLARED if each.kind == "derived"]
@@ -283,6 +298,11 @@ def class_key_of(name: str) -> str | None:
     """For a keyword or the source of a user's class, return the key that names the class."""
     found = re.match(rf"({_CLASS_KEYS})\.", name)
     return found[1] if found else None
+
+
+def names_class(name: str) -> bool:
+    """Return whether a column holds a user's class, as `agent.sender` and `methods.kl` do."""
+    return class_key_of(f"{name}.") == name
 
 
 def fits(name: str, pattern: str) -> bool:

@@ -4,6 +4,7 @@ It uses what their launches recorded, and infers the rest, as it must for older 
 files. This imports no SciPy, so that `status` is quick.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -11,6 +12,7 @@ from operator import itemgetter
 from lewis_hydra.analysis.columns import (
     CLASS_GROUPS,
     KEYS,
+    MISSING_CORRECTIONS,
     PARENT_SETTING,
     SIZES,
     class_key_of,
@@ -18,8 +20,14 @@ from lewis_hydra.analysis.columns import (
     is_key,
 )
 from lewis_hydra.analysis.grouping import by_setting, count_distinct, follows, partition
-from lewis_hydra.analysis.records import BUILT_IN, Runs, all_columns
-from lewis_hydra.config.corrections import corrections_for
+from lewis_hydra.analysis.records import (
+    BUILT_IN,
+    RunRecord,
+    Runs,
+    all_columns,
+    by_run,
+    varies_within_runs,
+)
 from lewis_hydra.config.parts import USER_CLASS_KEYS
 from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.tables import by_value
@@ -95,14 +103,38 @@ class Design:
 
         return [k for k in self.differing if k not in (*self.axes, "parent") and not is_implied(k)]
 
+    @cached_property
+    def unit(self) -> str:
+        """What counts as one sample.
+
+        It is the `parent` if runs start from several, since those of one parent are alike. It is
+        the `run` if runs have several rows, and otherwise the `seed`.
+        """
+        if len(set(map(origin_of, self.runs))) > 1:
+            return "parent"
+        return "run" if len(by_run(self.runs)) < len(self.runs) else "seed"
+
+    @cached_property
+    def factors(self) -> list[str]:
+        """A user's columns that tell apart the rows of a run, with the same values in each run."""
+        rows = by_run(self.runs)
+        most = max(map(len, rows), default=0)
+        complete = [own for own in rows if len(own) == most]
+
+        def is_factor(column: str) -> bool:
+            held = {frozenset(Counter(row.get(column) for row in own).items()) for own in complete}
+            return len(held) == 1 and count_distinct(self.runs, column) <= most
+
+        columns = all_columns(self.runs) if most > 1 else []
+        return [c for c in columns if varies_within_runs(c, self.runs) and is_factor(c)]
+
     def _varies(self, key: str, settings: Runs) -> bool:
         """Return whether a key differs among these settings in a way that says something new."""
-        if count_distinct(settings, key) <= 1:
+        # `corrections` follows from the other keys, and from which of them are missing.
+        if key == "corrections" or count_distinct(settings, key) <= 1:
             return False
         if key in RESOLVED:
             return self._varies(RESOLVED[key], settings)
-        if key == "corrections":
-            return mixes_corrections(settings)
         return not follows(key, self._determining(key), settings)
 
     def _determining(self, key: str) -> Sequence[str]:
@@ -156,28 +188,31 @@ class Design:
 def _with_one_name_each(runs: Runs) -> Runs:
     """Copy the runs so that two have the same setting exactly if their keys are equal.
 
-    A batch size may have been typed or derived, and one file may have had two names.
+    A batch size may have been typed or derived, and one file may have had two names. An outdated
+    run is a setting apart, even under the same id.
     """
     alike = []
     names: dict[tuple[str, str], str] = {}
-    for replicates in by_setting(runs):
+    groups = partition(runs, "setting", MISSING_CORRECTIONS)
+    versions = Counter(setting for setting, _ in groups)
+    for (setting, missing), replicates in groups.items():
         usual = min(set(map(itemgetter(*_ALIASED), replicates)), key=by_value)  # null comes first
         values = dict(zip(_ALIASED, usual, strict=True))
         for key in filter(values.get, PINNED):
             values[key] = names.setdefault((key, values[key].rpartition("@")[2]), values[key])
+        values["setting"] = f"{setting} {missing}" if versions[setting] > 1 else setting
         alike += [run | values for run in replicates]
     return alike
+
+
+def origin_of(run: RunRecord) -> str | None:
+    """Return the id of the run that this one starts from, unless that is part of its setting."""
+    agent = run.setting.config.agent
+    starts = {"agent.sender_from": agent.sender_from, "agent.receiver_from": agent.receiver_from}
+    origin = run["parent"] or next((v for k, v in starts.items() if run[k] == _BY_SEED), None)
+    return origin.partition("@")[0] if origin else None
 
 
 def is_keyword(key: str, of: str) -> bool:
     """Return whether a key lies under another, as `methods.kl.weight` does under `methods`."""
     return key.startswith(f"{of}.")
-
-
-def mixes_corrections(runs: Runs) -> bool:
-    """Return whether some of these runs have a correction that others were stored without."""
-    applied = {name for run in runs for name in run["corrections"] or ()}
-    return any(
-        applied & {*(corrections_for(run.setting.config) or ())} - {*(run["corrections"] or ())}
-        for run in runs
-    )

@@ -1,6 +1,6 @@
 """Create figures in one style, label their axes, and save them.
 
-Figures are one or two columns of a paper wide, in Okabe and Ito's colours.
+Figures are one or two columns of a paper wide.
 """
 
 import io
@@ -15,7 +15,6 @@ from contextlib import contextmanager
 from itertools import repeat
 from math import ceil, log
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -24,10 +23,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from lewis_hydra.store.files import write
 from lewis_hydra.tables import printable
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 _COLUMN_INCHES = 3.3
 _PAGE_INCHES = 6.8
 _LINE_INCHES = 0.15
@@ -143,14 +140,6 @@ _forked: dict[str, StyledFigure] = {}  # filled only in the workers
 
 def _render(name: str, suffixes: Sequence[str]) -> dict[str, bytes]:
     return _forked[name].rendered(suffixes)
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
-    """Write these files, and return their paths. No other file of the folder is touched."""
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write(folder / name, content, durable=False)
-    return [folder / name for name in files]
 
 
 def new_figure(

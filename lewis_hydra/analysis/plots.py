@@ -15,8 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from lewis_hydra.analysis import statistics
+from lewis_hydra.analysis.colours import COLOURS
 from lewis_hydra.analysis.columns import declared
-from lewis_hydra.analysis.figures import COLOURS, StyledFigure, label_x_ticks, new_figure
+from lewis_hydra.analysis.figures import StyledFigure, label_x_ticks, new_figure
 from lewis_hydra.analysis.grouping import has_converged, is_number, numbers, pairs, partition
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import printable

@@ -7,12 +7,20 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from lewis_hydra.analysis.columns import CLASS_GROUPS, COLUMNS, KEYS, column_name, is_key
+from lewis_hydra.analysis.columns import (
+    CLASS_GROUPS,
+    COLUMNS,
+    KEYS,
+    MISSING_CORRECTIONS,
+    column_name,
+    declared,
+    is_key,
+)
 from lewis_hydra.config import Config, flatten, keys_without_effect, setting_id
-from lewis_hydra.config.corrections import corrections_for
 from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.parts import USER_CLASS_KEYS, user_classes
 from lewis_hydra.store.files import Json
+from lewis_hydra.store.outdated import missing_from_id
 from lewis_hydra.store.sweeps import Sweep
 
 NO_CLASSES = "none"  # stands where a group, such as `methods`, is empty
@@ -48,7 +56,9 @@ class Setting:
             "recipe": config.recipe,
             "learner": config.is_learner,
             "n_inputs": config.game.n_inputs,
-            "outdated": config.corrections != corrections_for(config),
+            "n_test": config.game.n_test,
+            "engine": None,
+            **lacking(missing_from_id(config)),
             "n_features": config.game.n_features if config.game.has_features else None,
         }
         row |= _test_trials(config.game) | dict.fromkeys(USER_CLASS_KEYS, BUILT_IN)
@@ -59,6 +69,12 @@ class Setting:
                 row |= {key: None} | flatten({key: spec})
                 row[key] = row.pop(f"{key}._target_", None)
         return {key: HashableList(v) if type(v) is list else v for key, v in row.items()}
+
+
+def lacking(corrections: Iterable[str]) -> Json:
+    """Return the cells that mark a run as lacking these corrections."""
+    names = "+".join(sorted(set(corrections)))
+    return {"outdated": bool(names), MISSING_CORRECTIONS: names or None}
 
 
 def _test_trials(game: GameConfig) -> Json:
@@ -116,6 +132,29 @@ def converged(runs: Runs) -> Runs:
 
 def playable(runs: Runs) -> Runs:
     return [run for run in runs if run["status"] != "skipped"]
+
+
+def training_of(run: RunRecord) -> tuple[object, ...]:
+    """Return what the rows of one run share. Two stores may each hold a training of one id."""
+    return run["run_id"] or (run["setting"], run["seed"]), run["steps"], run["train_seconds"]
+
+
+def by_run(rows: Runs) -> list[Runs]:
+    """Group the rows of each run. Only a user's DataFrame has several."""
+    groups: dict[object, Runs] = {}
+    for row in rows:
+        groups.setdefault(training_of(row), []).append(row)
+    return list(groups.values())
+
+
+def distinct_runs(rows: Runs) -> Runs:
+    return [own[0] for own in by_run(rows)]
+
+
+def varies_within_runs(column: str, rows: Runs) -> bool:
+    return declared(column).kind == "other" and any(
+        len({row.get(column) for row in own}) > 1 for own in by_run(rows)
+    )
 
 
 def all_columns(rows: Iterable[Json]) -> list[str]:

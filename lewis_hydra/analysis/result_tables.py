@@ -14,11 +14,13 @@ from lewis_hydra.analysis.columns import (
     COLUMNS,
     DERIVED,
     KEYS,
+    MISSING_CORRECTIONS,
     SIZES,
     class_key_of,
     column_name,
     declared,
     is_key,
+    names_class,
 )
 from lewis_hydra.analysis.records import (
     BUILT_IN,
@@ -28,6 +30,7 @@ from lewis_hydra.analysis.records import (
     Runs,
     Setting,
     all_columns,
+    lacking,
 )
 from lewis_hydra.config import Config, flatten, science
 from lewis_hydra.config.keys import with_values
@@ -136,9 +139,12 @@ def complete_row(values: Json) -> RunRecord:
     setting = _setting_of(tuple(keys), row["batch_size"])
     # A row lacks what planning found in a user's data or game, and a file may lack most keys.
     partial = row["game.data"] or row["game.task"] != BUILT_IN or row["optimizer.lr"] is None
-    derived = ["n_inputs", "chance", *(["n_candidates"] if partial else DERIVED)]
-    for name in ("setting", "learner", "outdated", *(c for c in derived if row[c] is None)):
+    derived = ["n_inputs", "chance", *(["n_candidates"] if partial else ["n_test", *DERIVED])]
+    for name in ("setting", "learner", *(c for c in derived if row[c] is None)):
         row[name] = setting.cells[name]
+    # Some corrections are known only from a stored result, and so from the file's own cell.
+    missing = [row[MISSING_CORRECTIONS], setting.cells[MISSING_CORRECTIONS]]
+    row |= lacking(name for names in missing if names for name in names.split("+"))
     return RunRecord(row, setting)
 
 
@@ -173,9 +179,7 @@ def _setting_of(columns: tuple[tuple[str, Any], ...], batch_size: int | None) ->
     """Build the setting that these columns describe."""
     values: Json = {}
     classes = {
-        c: {"_target_": v}
-        for c, v in columns
-        if class_key_of(f"{c}.") == c and v not in (None, BUILT_IN)
+        c: {"_target_": v} for c, v in columns if names_class(c) and v not in (None, BUILT_IN)
     }
     for name, value in columns:
         if owner := class_key_of(name):

@@ -1,57 +1,85 @@
-"""Read the records of a store's runs, and select among them."""
+"""Read the records of a store's runs once, or again as it changes."""
 
 import logging
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 
-from lewis_hydra.analysis.columns import KEYS as KEYS
 from lewis_hydra.analysis.columns import PARENT_SETTING, SIZES
-from lewis_hydra.analysis.columns import find_column as find_column
-from lewis_hydra.analysis.records import RunRecord, Runs, Setting
-from lewis_hydra.analysis.records import all_columns as all_columns
+from lewis_hydra.analysis.records import RunRecord, Runs, Setting, all_columns, lacking
+from lewis_hydra.analysis.selection import filtered
 from lewis_hydra.config import Config, setting_id
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.claims import being_created, latest_claim
 from lewis_hydra.store.files import Json
+from lewis_hydra.store.outdated import missing_from_id, missing_from_result
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.store.sweeps import read_sweeps, runs_of
-from lewis_hydra.tables import as_typed, printable
+from lewis_hydra.tables import printable
 
 log = logging.getLogger(__name__)
 
 _NOT_COLUMNS = ("ablations", "extra", "provenance", "topsim_sample", "undefined")  # of a result
 
 
-config_row = RunRecord.of
+class RecordReader:
+    """Reads a store's records. Asked again, it reads only the runs that may have changed."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._settings: dict[int, Setting] = {}  # the seeds of a setting share one config object
+        self._finished: dict[str, tuple[object, RunRecord]] = {}  # with the stamp of its result
+
+    def read(
+        self, run_ids: Container[str] | None = None, live_owners: LiveOwners | None = None
+    ) -> Runs:
+        """Return a new record for each run, or for each of these, less the damaged ones."""
+        live_owners = live_owners or LiveOwners(self.store)
+        folders = self.store.folders()
+        sweeps = read_sweeps(self.store)
+        parent_setting = cache(partial(_setting_of, folders))
+        runs = []
+        for run_id, folder in folders.items():
+            if run_ids is not None and run_id not in run_ids:
+                continue
+            try:
+                known = self._record(folder, live_owners)
+            except UserError as error:
+                if not being_created(folder, live_owners):
+                    log.warning("left out: %s", error)
+                continue
+            run = RunRecord(known, known.setting, [s for s in sweeps if run_id in s.runs])
+            if run["parent"]:
+                run[PARENT_SETTING] = parent_setting(run["parent"])
+            runs.append(run)
+        _keep_metric_versions_apart(runs, folders)
+        return sorted(runs, key=itemgetter("recipe", *SIZES, "seed"))
+
+    def _record(self, folder: RunFolder, live_owners: LiveOwners) -> RunRecord:
+        stamp = None
+        with suppress(OSError):  # before reading, so that a change meanwhile shows next time
+            file = (folder.path / "result.json").stat()
+            stamp = file.st_ino, file.st_mtime_ns, file.st_size
+        before, run = self._finished.get(folder.run_id, (None, None))
+        if run and stamp == before:
+            return run
+        config, seed = folder.setting()
+        setting = self._settings.setdefault(id(config), Setting(config))
+        run = RunRecord(setting.cells, setting)
+        run.update(_outcome(folder, config, live_owners), seed=seed)
+        if stamp and run.done:
+            self._finished[folder.run_id] = stamp, run
+        return run
 
 
 def result_rows(
     store: Store, run_ids: Container[str] | None = None, live_owners: LiveOwners | None = None
 ) -> Runs:
     """Return a record for each run of the store, or for each of these, less the damaged ones."""
-    live_owners = live_owners or LiveOwners(store)
-    folders = store.folders()
-    sweeps = read_sweeps(store)
-    settings: dict[int, Setting] = {}  # the seeds of a setting share one config object
-    runs = []
-    for run_id, folder in folders.items():
-        if run_ids is not None and run_id not in run_ids:
-            continue
-        try:
-            config, seed = folder.setting()
-            setting = settings.setdefault(id(config), Setting(config))
-            run = RunRecord(setting.cells, setting, [s for s in sweeps if run_id in s.runs])
-            run.update(_of_parent(config, folders) | _outcome(folder, live_owners), seed=seed)
-            runs.append(run)
-        except UserError as error:
-            if not being_created(folder, live_owners):
-                log.warning("left out: %s", error)
-    _keep_metric_versions_apart(runs, folders)
-    return sorted(runs, key=itemgetter("recipe", *SIZES, "seed"))
+    return RecordReader(store).read(run_ids, live_owners)
 
 
 def _keep_metric_versions_apart(runs: Runs, folders: Mapping[str, RunFolder]) -> None:
@@ -73,18 +101,17 @@ def _keep_metric_versions_apart(runs: Runs, folders: Mapping[str, RunFolder]) ->
 
 
 def result_row(folder: RunFolder, live_owners: LiveOwners) -> RunRecord:
-    return RunRecord.of(folder.config()) | _outcome(folder, live_owners)
+    config = folder.config()
+    return RunRecord.of(config) | _outcome(folder, config, live_owners)
 
 
-def _of_parent(config: Config, folders: Mapping[str, RunFolder]) -> Json:
-    if config.parent is None:
-        return {}
+def _setting_of(folders: Mapping[str, RunFolder], run_id: str) -> str | None:
     with suppress(UserError, KeyError):
-        return {PARENT_SETTING: setting_id(folders[config.parent].config())}
-    return {PARENT_SETTING: None}
+        return setting_id(folders[run_id].config())
+    return None
 
 
-def _outcome(folder: RunFolder, live_owners: LiveOwners) -> Json:
+def _outcome(folder: RunFolder, config: Config, live_owners: LiveOwners) -> Json:
     """Return a finished run's results, or else the run's state and its last saved step."""
     if (result := folder.result()) is None:
         claim = latest_claim(folder)
@@ -92,7 +119,10 @@ def _outcome(folder: RunFolder, live_owners: LiveOwners) -> Json:
         if (result := folder.result()) is None:  # or it has finished meanwhile
             return {"run_id": folder.run_id, "steps": folder.checkpoint_step()} | state
     own = {EXTRA + name: value for name, value in result.get("extra", {}).items()}
-    own["device"] = result.get("provenance", {}).get("device")
+    provenance = result.get("provenance", {})
+    own |= {"device": provenance.get("device"), "engine": provenance.get("path")}
+    if missing := missing_from_result(live_owners.store, config, result):
+        own |= lacking(missing + missing_from_id(config))
     for key in _NOT_COLUMNS:
         result.pop(key, None)
     return result | own | {"run_id": folder.run_id, "status": "done"}
@@ -132,60 +162,3 @@ def selected(
     of_each = [runs_of(store, name) for name in sweeps]
     run_ids = set().union(*of_each) if of_each else None
     return filtered(result_rows(store, run_ids, live_owners), where)
-
-
-def filtered(runs: Runs, where: Iterable[str]) -> Runs:
-    """Keep the runs that match each KEY=A,B. A list is one value: `game.values=[3,4],[5,6]`."""
-    wanted = []
-    for word in where:
-        key, equals, values = word.partition("=")
-        if not equals:
-            raise UserError(f"--where takes KEY=VALUE, not {word!r}")
-        wanted.append((key.strip(), _split(values)))
-    return _meeting(runs, wanted)
-
-
-def _split(values: str) -> list[str]:
-    """Split values at the commas that are outside any list."""
-    parts: list[str] = []
-    for piece in values.split(","):
-        if parts and parts[-1].count("[") > parts[-1].count("]"):
-            parts[-1] += f",{piece}"
-        else:
-            parts.append(piece)
-    return parts
-
-
-def matching(runs: Runs, wanted: Mapping[str, Iterable[object]]) -> Runs:
-    """Keep the runs that have a wanted value for every key, compared as text or as numbers."""
-    return _meeting(runs, wanted.items())
-
-
-def _meeting(runs: Runs, wanted: Iterable[tuple[str, Iterable[object]]]) -> Runs:
-    known = all_columns(runs)
-    for key, values in wanted if runs else ():
-        column = find_column(key, known)
-        accepts = one_of(values)
-        runs = [run for run in runs if accepts(run.get(column))]
-    return runs
-
-
-def one_of(values: Iterable[object]) -> Callable[[object], bool]:
-    """Make a test of whether a value is one of these. A file NAME@DIGEST also matches NAME."""
-    accepted = set(map(_comparable, values))
-
-    def accepts(value: object) -> bool:
-        name = value.rsplit("@", 1)[0] if isinstance(value, str) else value
-        return _comparable(value) in accepted or _comparable(name) in accepted
-
-    return accepts
-
-
-def _comparable(value: object) -> object:
-    text = as_typed(value).lower().strip()
-    if text.startswith("[") and text.endswith("]"):
-        return tuple(map(_comparable, _split(text[1:-1])))
-    try:  # an id or a digest may look like a number
-        return float(text) if len(text) < 12 or "." in text else text
-    except ValueError:
-        return text

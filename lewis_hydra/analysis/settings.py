@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from lewis_hydra.analysis.columns import SIZES, declared, is_key
+from lewis_hydra.analysis.columns import MISSING_CORRECTIONS, SIZES, declared, is_key
 from lewis_hydra.analysis.design import Design
-from lewis_hydra.analysis.grouping import follows, group_by, having
-from lewis_hydra.analysis.grouping import numbers as numbers
+from lewis_hydra.analysis.grouping import follows, group_by, having, numbers
 from lewis_hydra.analysis.records import (
     BUILT_IN,
     DEFAULT_ROW,
@@ -28,19 +27,12 @@ OF_ALL = "_all"  # says outright that a mean is over all finished runs
 _GAME = ("game.name", "game.task", "game.data", "game.values")  # these say which game is played
 
 
-def differing_keys(runs: Runs, _: object) -> list[str]:
-    return Design(runs).differing
-
-
-def varying_keys(runs: Runs) -> list[str]:
-    return Design(runs).varying("recipe", "learner", *SIZES)
-
-
 def setting_keys(runs: Runs) -> list[str]:
     """List the keys that describe these settings. Learners' parents are not told apart."""
     game = [key for key in _GAME if any(run[key] != DEFAULT_ROW[key] for run in runs)]
-    role = ["learner"] if any(run["learner"] for run in runs) else []
-    return list(dict.fromkeys(["recipe", *game, *SIZES, *role, *varying_keys(runs)]))
+    marks = [key for key in ("learner", MISSING_CORRECTIONS) if any(run[key] for run in runs)]
+    varying = Design(runs).varying("recipe", "learner", *SIZES)
+    return list(dict.fromkeys(["recipe", *game, *SIZES, *marks, *varying]))
 
 
 def keys_to_show(runs: Runs) -> list[str]:
@@ -80,8 +72,10 @@ class MeanAndSd(NamedTuple):
     def for_people(self) -> float | str:
         if self.sd is None:
             return self.mean
-        digits = 0 if isinstance(self.mean, int) else 3
-        return f"{self.mean:z.{digits}f} ± {self.sd:.{digits}f}"
+        style = "z.3f" if max(abs(self.mean), self.sd) < 1e15 else ".1e"
+        if isinstance(self.mean, int):
+            style = ".0f"
+        return f"{self.mean:{style}} ± {self.sd:{style}}"
 
 
 def _mean_and_sd(runs: Runs, name: str) -> MeanAndSd | None:

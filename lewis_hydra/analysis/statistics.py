@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import atanh, comb, fsum, hypot, inf, prod, sqrt, tanh
-from operator import mul
-from statistics import fmean
+from operator import mul, sub
+from statistics import fmean, linear_regression
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,8 @@ def mean(values: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
     n = len(values)
     if n < 2:
         return Estimate(n, fmean(values) if n else None)
-    centre, margin = fmean(values), t_critical(n - 1) * sd(values) / sqrt(n)
+    centre = fmean(values)
+    margin = t_critical(n - 1) * sd(values) / sqrt(n)
     least, most = _held_by(values, bounds)
     return Estimate(n, centre, (max(least, centre - margin), min(most, centre + margin)))
 
@@ -80,7 +81,8 @@ def _held_by(values: Values, bounds: Bounds) -> Bounds:
 
 def difference(first: Values, second: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
     """Return the difference of the means, with Welch's interval and test."""
-    n, m = len(first), len(second)
+    n = len(first)
+    m = len(second)
     if not n or not m:
         return Estimate(n + m)
     gap = fmean(first) - fmean(second)
@@ -88,16 +90,16 @@ def difference(first: Values, second: Values, bounds: Bounds = UNBOUNDED) -> Est
         return Estimate(n + m, gap)
     if len({*first, *second}) == 1:
         return Estimate(n + m, 0.0, (0.0, 0.0), 1.0)
-    if len(set(first)) == len(set(second)) == 1:  # t is infinite. p is the chance of such a split
+    if sd(first) == sd(second) == 0:  # t is infinite. p is the chance of such a split
         return Estimate(n + m, gap, (gap, gap), (1 + (n == m)) / comb(n + m, n))
     with warnings.catch_warnings(action="ignore"):  # about a side whose values are all equal
         welch = stats.ttest_ind(np.sort(first) * 1.0, np.sort(second) * 1.0, equal_var=False)
     low, high = map(float, welch.confidence_interval(1 - ALPHA))
-    interval = _possible_gaps(low, high, [*first, *second], bounds)
+    interval = possible_gaps(low, high, [*first, *second], bounds)
     return Estimate(n + m, gap, interval, float(welch.pvalue))
 
 
-def _possible_gaps(low: float, high: float, values: Values, bounds: Bounds) -> Bounds:
+def possible_gaps(low: float, high: float, values: Values, bounds: Bounds) -> Bounds:
     """Return the interval of a difference, cut off at the largest that the bounds allow."""
     least, most = _held_by(values, bounds)
     return max(low, least - most), min(high, most - least)
@@ -116,7 +118,8 @@ def share(outcomes: Values) -> Estimate:
     """Return the share of outcomes that are true, with Clopper and Pearson's exact interval."""
     if not outcomes:
         return Estimate(0)
-    n, k = len(outcomes), int(sum(outcomes))
+    n = len(outcomes)
+    k = int(sum(outcomes))
     return Estimate(n, k / n, _clopper_pearson(k, n))
 
 
@@ -128,7 +131,8 @@ def _clopper_pearson(k: int, n: int) -> tuple[float, float]:
 
 def share_difference(first: Values, second: Values) -> Estimate:
     """Return two shares' difference, with Newcombe's (1998) interval and Fisher's exact test."""
-    a, b = share(first), share(second)
+    a = share(first)
+    b = share(second)
     if a.value is None or b.value is None or not a.interval or not b.interval:
         return Estimate(a.n + b.n)
     gap = a.value - b.value
@@ -140,62 +144,50 @@ def share_difference(first: Values, second: Values) -> Estimate:
 
 def rank_test(first: Values, second: Values) -> Estimate:
     """Do Mann and Whitney's test. The rank-biserial estimate is 1 if `first` is always more."""
-    n, m = len(first), len(second)
+    n = len(first)
+    m = len(second)
     ranks = _centred_ranks([*first, *second])
     p = spearman([1] * n + [0] * m, ranks).p
     return Estimate(n + m, sum(ranks[:n]) / (n * m), None, 1.0 if p is None else p)
 
 
-class Effect(NamedTuple):
-    """A main effect or an interaction. A key of two values also has their difference."""
+def mean_change(changes: Values, scale: float) -> Estimate:
+    """Return the mean of each unit's change, with Student's interval and test.
 
-    estimate: Estimate
-    f: float
-    df1: float
-    df2: float
-    eta_squared: float  # partial
-
-
-def two_way_anova(
-    cells: Sequence[Sequence[Values]], bounds: Bounds = UNBOUNDED, *, by_ranks: bool = False
-) -> list[Effect]:
-    """Test the effects of rows, of columns and of their interaction, if there are enough data.
-
-    This is the ANOVA-type statistic of Brunner, Dette and Munk (1997). Each cell has its own
-    variance, and counts the same whatever its size.
+    `scale` is the size of the values, against which a change may be only a rounding error.
     """
-    a, b, samples = len(cells), len(cells[0]), [cell for row in cells for cell in row]
-    n = np.array(list(map(len, samples)))
-    if min(a, b, *n) < 2:
-        return []
-    values = [value for cell in samples for value in cell]
-    if by_ranks:
-        samples = [list(ranks) for ranks in np.split(stats.rankdata(values), n.cumsum()[:-1])]
-    means = np.array(list(map(fmean, samples)))
-    variances = np.array(list(map(sd, samples))) ** 2 / n  # of the means
-    if not variances.any():
-        return []
-    df2 = float(variances.sum() ** 2 / (variances**2 / (n - 1)).sum())
-    mean_a, mean_b = np.full((a, a), 1 / a), np.full((b, b), 1 / b)  # these average a factor out
-    contrast_a, contrast_b = np.eye(a) - mean_a, np.eye(b) - mean_b
-    effects = []
-    for projection, levels in (  # [cell, cell]
-        (np.kron(contrast_a, mean_b), a),
-        (np.kron(mean_a, contrast_b), b),
-        (np.kron(contrast_a, contrast_b), None),
-    ):
-        spread = projection * variances
-        f = float(((projection @ means) ** 2).sum() / spread.trace())
-        df1 = float(spread.trace() ** 2 / (spread @ spread).trace())
-        estimate = Estimate(len(values), p=float(stats.f.sf(f, df1, df2)))
-        if levels == 2 and not by_ranks:
-            weights = -np.sign(projection[0]) * 2 / (a * b)  # the second's mean, less the first's
-            gap, margin = float(weights @ means), t_critical(df2) * sqrt(weights**2 @ variances)
-            interval = _possible_gaps(gap - margin, gap + margin, values, bounds)
-            estimate = estimate._replace(value=gap, interval=interval)
-        explained, residual = f * float(projection.trace()), len(values) - a * b
-        effects.append(Effect(estimate, f, df1, df2, explained / (explained + residual)))
-    return effects
+    n = len(changes)
+    found = mean(changes)
+    noise = 1e-12 * scale
+    if found.value is None or n < 2:
+        return found
+    if sd(changes) > noise:
+        return found._replace(p=float(stats.ttest_1samp(changes, 0).pvalue))
+    if abs(found.value) <= noise:
+        return Estimate(n, 0.0, (0.0, 0.0), 1.0)
+    return found._replace(p=2 * 0.5**n)  # t is infinite. p is the chance that all signs agree
+
+
+def paired_difference(first: Values, second: Values, bounds: Bounds = UNBOUNDED) -> Estimate:
+    """Return the mean difference within pairs, with the paired t-test."""
+    both = [*first, *second]
+    found = mean_change(list(map(sub, first, second)), max(map(abs, both)))
+    return found._replace(interval=found.interval and possible_gaps(*found.interval, both, bounds))
+
+
+def paired_share_difference(first: Values, second: Values) -> Estimate:
+    """Return the difference of two shares of the same units, with McNemar's exact test."""
+    changes = list(map(sub, first, second))
+    gains = changes.count(1)
+    changed = gains + changes.count(-1)
+    p = float(stats.binomtest(gains, changed).pvalue) if changed else 1.0
+    return Estimate(len(changes), fmean(changes), None, p)
+
+
+def paired_trend(units: Sequence[tuple[Values, Values]]) -> Estimate:
+    """Fit a line to each unit's places and values, and test the mean slope."""
+    slopes = [linear_regression(x, y).slope for x, y in units]
+    return mean_change(slopes, max(abs(value) for _, y in units for value in y))
 
 
 def spearman(x: Values, y: Values) -> Estimate:
@@ -203,7 +195,8 @@ def spearman(x: Values, y: Values) -> Estimate:
     n = len(x)
     if n < 3 or len(set(x)) < 2 or len(set(y)) < 2:
         return Estimate(n)
-    a, b = _centred_ranks(x), _centred_ranks(y)
+    a = _centred_ranks(x)
+    b = _centred_ranks(y)
     rho = _dot(a, b) / sqrt(_dot(a, a) * _dot(b, b))
     untied = min(n - max(Counter(ranks).values()) for ranks in (a, b))
     if n > _PERMUTED_UP_TO and untied >= 20:
@@ -221,7 +214,8 @@ def _around_correlation(rho: float, n: int) -> tuple[float, float]:
     """
     if n == 3:
         return -1.0, 1.0
-    margin, half_step = Z * sqrt((1 + rho**2 / 2) / (n - 3)), 6 / (n**3 - n)
+    margin = Z * sqrt((1 + rho**2 / 2) / (n - 3))
+    half_step = 6 / (n**3 - n)
 
     def bound(side: int) -> float:
         edge = rho + side * half_step
@@ -236,17 +230,18 @@ def spearman_within(groups: Sequence[tuple[Values, Values]]) -> Estimate:
     if len(usable) < 2:
         return spearman(*usable[0]) if usable else Estimate(sum(len(x) for x, _ in groups))
     ranks = [(_centred_ranks(x), _centred_ranks(y)) for x, y in usable]
-    lengths = [sqrt(_dot(a, a) * _dot(b, b)) for a, b in ranks]
-    rhos = [_dot(a, b) / length for (a, b), length in zip(ranks, lengths, strict=True)]
-    k, centre = len(rhos), fmean(rhos)
+    rhos = [_dot(a, b) / sqrt(_dot(a, a) * _dot(b, b)) for a, b in ranks]
+    k = len(rhos)
+    centre = fmean(rhos)
     by_chance = sqrt(sum(1 / (len(x) - 1) for x, _ in usable)) / k  # the mean's sd, exactly
     if k > _GROUPS_PERMUTED_UP_TO:
         p = 2 * float(stats.norm.sf(abs(centre) / by_chance))
     else:
         random = np.random.default_rng(0)
+        # Sorted, so that p depends on the order of neither the runs, the groups nor the metrics.
+        in_order = sorted(sorted(map(sorted, pair)) for pair in ranks)
         null = sum(
-            _shuffled_products(a, b, random) / length
-            for (a, b), length in zip(ranks, lengths, strict=True)
+            _shuffled_products(a, b, random) / sqrt(_dot(a, a) * _dot(b, b)) for a, b in in_order
         )
         p = (1 + int(np.sum(np.abs(null) >= abs(k * centre) - 1e-9))) / (1 + _PERMUTATIONS)
     # A few groups may agree by luck, so the interval is never narrower than chance would make it.
@@ -261,7 +256,8 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     corrected: list[float | None] = [None] * len(p_values)
     highest = 0.0
     for rank, (p, i) in enumerate(tested):
-        corrected[i] = highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        corrected[i] = highest
     return corrected
 
 

@@ -9,7 +9,8 @@ from pandas import DataFrame
 from lewis_hydra.analysis.columns import KEYS, SIZES
 from lewis_hydra.analysis.records import Runs, all_columns
 from lewis_hydra.analysis.result_tables import complete_row
-from lewis_hydra.analysis.rows import history_of, matching, selected
+from lewis_hydra.analysis.rows import history_of, selected
+from lewis_hydra.analysis.selection import filtered, matching
 from lewis_hydra.analysis.settings import setting_keys
 from lewis_hydra.api.runs import PathLike
 from lewis_hydra.errors import UserError
@@ -25,7 +26,7 @@ __all__ = ["compare", "load_history", "load_results"]
 log = logging.getLogger(__name__)
 
 Names = str | Sequence[str]
-Where = Mapping[str, object] | None
+Where = Mapping[str, object] | Names | None
 
 # The store of each run that was put in a DataFrame, since pandas' merge and concat drop `attrs`.
 _STORES: dict[str, str] = {}
@@ -37,9 +38,10 @@ def load_results(
     """Read a store into a DataFrame, with a row for each run and the columns of `results`.
 
     `sweep` is the name of a sweep, or a list of names. `where` maps a key or a column to a value,
-    or to a list of values, as in `{"channel.noise": [0, 0.1], "game.values": [[3, 4]]}`. The
-    DataFrame has the paper's four keys under both of their names, such as `c_len` and
-    `channel.c_len`.
+    or to a list of values, as in `{"channel.noise": [0, 0.1], "game.values": [[3, 4]]}`. A value
+    may be a comparison, as in `{"test_acc": ">0.9"}`. `where` also takes the text of a `--where`,
+    such as `"test_acc>0.9"`, or a list of those. The DataFrame has the paper's four keys under both
+    of their names, such as `c_len` and `channel.c_len`.
     """
     store = Store.existing(outputs)
     return results_frame(_chosen(store, where, sweep), store)
@@ -84,12 +86,14 @@ def compare(
     """Set conditions side by side, as `lewis-hydra compare` does.
 
     The keywords are that command's options. `by`, `metric` and `sweep` take a name or a list, and
-    `where` is that of `load_results`. `label` maps names to the figures' words, as in
+    `where` is that of `load_results`. `label` maps names to your words, as in
     `{"channel.noise": "Noise"}`, and `size` is `(width, height)` in inches.
 
     In place of a store, `outputs` may be a DataFrame from `launch` or `load_results`. You may drop
-    rows from it, and add columns to compare or to compare by. One that joins several stores has no
-    histories, and so gives no curves.
+    rows from it, and add columns to compare or to compare by. A run may have several rows, such as
+    one for each position of a message. A column that tells them apart is then a factor within runs,
+    and its tests are paired by run. A DataFrame that joins several stores has no histories, and so
+    gives no curves.
 
     The result prints its tables, and has these members:
 
@@ -159,8 +163,14 @@ def _chosen(store: Store, where: Where, sweep: Names) -> Runs:
 
 
 def _where(rows: Runs, where: Where) -> Runs:
+    words = [where] if isinstance(where, str) else where
+    if isinstance(words, list | tuple) and all(isinstance(word, str) for word in words):
+        return filtered(rows, words)
     if not isinstance(where, Mapping | None):
-        raise UserError(f"where takes a dict, like {{'channel.noise': [0, 0.1]}}, not {where!r}")
+        raise UserError(
+            f"where takes a dict, like {{'channel.noise': [0, 0.1]}}, or text, like "
+            f"'test_acc>0.9', not {where!r}"
+        )
     several = (list, tuple, set, range)
     wanted = {k: list(v) if isinstance(v, several) else [v] for k, v in (where or {}).items()}
     return matching(rows, wanted)

@@ -68,7 +68,9 @@ SELECTION = (
         metavar="KEY=A,B",
         help="""
         Keeps the runs that have one of these values, of any key or column. A list is one value, as
-        in `'game.values=[3,4]'`. If it is given twice, both must hold.
+        in `'game.values=[3,4]'`. `'KEY!=A,B'` keeps the other runs. Numbers can be compared with
+        `>`, `>=`, `<` and `<=`, as in `'test_acc>0.9'`, which needs its quotes and drops the runs
+        without a value. If it is given twice, both must hold.
         """,
     ),
     Option(

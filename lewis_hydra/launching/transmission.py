@@ -7,7 +7,8 @@ from typing import Any
 
 from lewis_hydra.analysis.columns import SIZES
 from lewis_hydra.analysis.design import Design
-from lewis_hydra.analysis.rows import matching, result_rows
+from lewis_hydra.analysis.rows import result_rows
+from lewis_hydra.analysis.selection import matching
 from lewis_hydra.config import setting_id
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.requested import RequestedRun, agrees, value_at

@@ -13,6 +13,7 @@ from statsmodels.stats.oneway import anova_oneway
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import CompareMeans
 
+from lewis_hydra.analysis.anova import two_way_anova
 from lewis_hydra.analysis.statistics import (
     difference,
     hedges_g,
@@ -22,7 +23,6 @@ from lewis_hydra.analysis.statistics import (
     share_difference,
     spearman,
     spearman_within,
-    two_way_anova,
 )
 from lewis_hydra.tables import show
 from tests.support.commands import ROOT
@@ -30,6 +30,10 @@ from tests.support.commands import ROOT
 SAMPLES = st.lists(st.integers(0, 999).map(lambda n: n / 999), min_size=2, max_size=12, unique=True)
 OUTCOMES = st.lists(st.booleans(), min_size=1, max_size=30)
 PAIRS = st.tuples(st.integers(0, 6), st.integers(0, 6))
+
+
+def independent_anova(cells):
+    return two_way_anova([[{object(): value for value in cell} for cell in row] for row in cells])
 
 
 def rho(x, y):
@@ -65,7 +69,7 @@ def test_many_ties_are_no_case_for_the_approximation():
 def test_a_main_effect_of_two_values_is_welchs_test_of_a_contrast():
     random = np.random.default_rng(0)
     cells = [[random.normal(a, 1 + b, 3 + 2 * a + b) for b in range(3)] for a in range(2)]
-    effect = two_way_anova(cells)[0]
+    effect = independent_anova(cells)[0]
     flat = [cell for row in cells for cell in row]
     gap = np.mean([cell.mean() for cell in cells[1]]) - np.mean([c.mean() for c in cells[0]])
     parts = np.array([cell.var(ddof=1) / len(cell) / 9 for cell in flat])
@@ -78,7 +82,7 @@ def test_a_main_effect_of_two_values_is_welchs_test_of_a_contrast():
 def test_a_main_effect_equals_statsmodels_test_for_unequal_variances():
     """With equal sizes, and the second key's two values alike, this is a one-way design."""
     groups = [np.random.default_rng(sd).normal(sd / 4, sd, 6) for sd in (1, 2, 4)]
-    effect = two_way_anova([[group, group] for group in groups])[0]
+    effect = independent_anova([[group, group] for group in groups])[0]
     theirs = anova_oneway(groups, use_var="bf")
     assert (effect.f / 2, effect.df1, effect.df2 / 2) == pytest.approx(
         (theirs.statistic, *theirs.df)

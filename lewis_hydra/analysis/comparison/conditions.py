@@ -1,73 +1,70 @@
-"""Group runs into conditions, with one sample for each seed, and take each condition's means."""
+"""Group runs into conditions, and those into samples, and take the means."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from lewis_hydra.analysis import statistics
-from lewis_hydra.analysis.columns import declared, find_column
+from lewis_hydra.analysis.columns import MISSING_CORRECTIONS, declared, find_column
+from lewis_hydra.analysis.comparison.ablation import CONTROL, Ablation, ablation_of
 from lewis_hydra.analysis.comparison.runs import (
     Differences,
     counted_once,
     differences,
-    has_effect,
+    has_versions,
     is_label,
-    is_version,
+    lacks_class,
+    languages_of_one_parent,
 )
+from lewis_hydra.analysis.comparison.samples import Samples, Sampling
 from lewis_hydra.analysis.design import Design, is_keyword
 from lewis_hydra.analysis.grouping import (
+    LARGEST,
     by_setting,
     count_distinct,
-    group_by,
     having,
     is_number,
     numbers,
+    partition,
 )
 from lewis_hydra.analysis.records import (
-    DEFAULT_ROW,
+    BUILT_IN,
     NO_CLASSES,
     Runs,
     all_columns,
     converged,
+    distinct_runs,
     finished,
     playable,
 )
-from lewis_hydra.analysis.rows import one_of
-from lewis_hydra.analysis.settings import usual_measures
+from lewis_hydra.analysis.selection import one_of
+from lewis_hydra.analysis.settings import further_measures, usual_measures
 from lewis_hydra.analysis.statistics import Estimate
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.files import Json
-from lewis_hydra.tables import as_typed, assignments, by_value, plural, short_names
+from lewis_hydra.tables import as_typed, by_value, plural, short_names
 
-CONTROL = "control"
 MAX_CONDITIONS = 500
 CENSORED = "steps_to_converge"  # the column that a run which did not converge has no value in
-_OUR_COLUMNS = (
-    "metric",
-    "n",
-    "mean",
-    "low",
-    "high",
-    "step",
-    "stage",
+TEST_COLUMNS = (
     "key",
     "test",
     "a",
     "b",
-    "p",
+    "n",
     "estimate",
+    "low",
+    "high",
     "effect_size",
+    "p",
     "p_holm",
-    "F",
-    "df1",
-    "df2",
 )
+ANOVA_COLUMNS = ("F", "df1", "df2")
+_OUR_COLUMNS = ("metric", "mean", "step", "stage", *TEST_COLUMNS, *ANOVA_COLUMNS)
 _ABLATION_UP_TO = 12  # settings. More make a grid
-_REPLICATES = ("parent", "seed", "game.split_seed")  # the first that varies tells samples apart
 
 
 class Condition(NamedTuple):
@@ -75,25 +72,18 @@ class Condition(NamedTuple):
 
     values: Json  # by key, as the user named it
     finished: Runs
-    runs: Runs  # those that count
-    samples: list[Json]  # a row for each seed: its run's metrics, or its runs' means
+    runs: Runs  # the rows that count
+    samples: Samples
 
     @property
     def converged(self) -> int:
         return len(converged(self.finished))
 
     def estimate(self, column: str) -> Estimate:
-        return statistics.average(numbers(self.samples, column), declared(column).bounds)
+        return statistics.average(numbers(self.samples.values(), column), declared(column).bounds)
 
     def mean(self, column: str) -> float | None:
         return statistics.mean(numbers(self.runs, column)).value
-
-
-def by_sample(runs: Runs) -> list[Runs]:
-    """Group runs into samples. Those of one seed, or of one parent, are not independent."""
-    known = [key for key in _REPLICATES if all(run[key] is not None for run in runs)]
-    unit = next((key for key in known if len({run[key] for run in runs}) > 1), "seed")
-    return [own for _, own in group_by(runs, [unit])]
 
 
 @dataclass(frozen=True)
@@ -108,9 +98,7 @@ class Comparison:
     baseline: str | None = None
     pool: bool = False  # whether the user accepts conditions that mix other keys unequally
     repeats: Counter[str] = field(default_factory=Counter)  # runs left out, by reason
-    # In an ablation: each setting's name in order, with its full name, and the control's keys.
-    settings: dict[str, str] = field(default_factory=dict)
-    control: Json | None = None
+    ablation: Ablation | None = None
 
     @property
     def measured(self) -> dict[str, str]:
@@ -120,41 +108,49 @@ class Comparison:
         """List the values that a key takes, in the order in which they are shown."""
         return sorted({condition.values.get(key) for condition in self.conditions}, key=self._place)
 
-    def name_of(self, value: object) -> str:
+    def name_of(self, key: str, value: object) -> str:
         """Name a key's value for people: as it is typed, or by what tells it from the others."""
-        return self._names.get(as_typed(value), as_typed(value))
+        return self._names[key].get(as_typed(value), as_typed(value))
+
+    def level_called(self, key: str, name: str) -> list[Any]:
+        """List the values of a key that a user means: as typed, or as they are shown."""
+        levels = self.levels(key)
+        meant = [v for v in levels if one_of([name])(v) or self.name_of(key, v) == name]
+        return meant or [v for v in levels if name == NO_CLASSES and v == BUILT_IN]
 
     @cached_property
-    def _names(self) -> dict[str, str]:
-        names: dict[str, str] = {}
-        for key in self.keys:
-            names |= self.settings if key == "setting" else short_names(self.levels(key))
+    def _names(self) -> dict[str, dict[str, str]]:
+        names = {}
+        for key, column in self.keys.items():
+            names[key] = short_names(self.levels(key))
+            unset = [row for row in self.rows if row.get(column) is None]
+            if key == "setting" and self.ablation:
+                names[key] = self.ablation.full_names
+            elif all(lacks_class(column, row) for row in unset):
+                names[key][as_typed(None)] = NO_CLASSES
         return names
 
     def _place(self, value: object) -> tuple[int, Any]:
-        first = list(self.settings) or [NO_CLASSES]  # what the others are measured from
+        first = [*(self.ablation.full_names if self.ablation else ()), NO_CLASSES, BUILT_IN]
         return (-1, first.index(value)) if value in first else by_value(value)
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        columns = self.keys.values()
+        return Sampling(list(partition(self._counted(self.rows), *columns).values()), columns)
+
+    def _counted(self, rows: Runs) -> Runs:
+        return converged(finished(rows)) if self.converged_only else finished(rows)
 
     @cached_property
     def conditions(self) -> list[Condition]:
         conditions = []
-        for values, runs in group_by(self.rows, list(self.keys.values())):
-            done = finished(runs)
-            counted = converged(done) if self.converged_only else done
-            named = dict(zip(self.keys, values.values(), strict=True))
-            conditions.append(Condition(named, done, counted, self.samples_of(counted)))
+        for values, rows in partition(self.rows, *self.keys.values()).items():
+            named = dict(zip(self.keys, values, strict=True))
+            counted = self._counted(rows)
+            samples = self.sampling.samples(counted, self.measured.values())
+            conditions.append(Condition(named, distinct_runs(finished(rows)), counted, samples))
         return sorted(conditions, key=lambda c: list(map(self._place, c.values.values())))
-
-    def samples_of(self, runs: Runs) -> list[Json]:
-        """Make a row for each sample among these runs, with its mean of each metric."""
-        samples = []
-        for own in by_sample(runs):
-            sample = {}
-            for column in ("converged", *self.measured.values()):
-                if values := numbers(own, column):
-                    sample[column] = fmean(values) if len(values) > 1 else values[0]
-            samples.append(sample)
-        return samples
 
     @cached_property
     def runs(self) -> Runs:
@@ -164,9 +160,8 @@ class Comparison:
     def censored(self) -> Runs:
         """The runs that have no `steps_to_converge`, if that is compared."""
         compared = CENSORED in self.measured.values()
-        return [
-            run for run in having(self.runs, CENSORED) if compared and run["converged"] is False
-        ]
+        runs = distinct_runs(having(self.runs, CENSORED)) if compared else []
+        return [run for run in runs if run["converged"] is False]
 
     @cached_property
     def groups(self) -> list[Json]:
@@ -174,7 +169,7 @@ class Comparison:
         rows = []
         for metric, column in self.measured.items():
             for condition in self.conditions:
-                values = numbers(condition.samples, column)
+                values = numbers(condition.samples.values(), column)
                 rows.append(
                     {
                         "metric": metric,
@@ -195,27 +190,32 @@ class Comparison:
     def differences(self) -> Differences:
         """The keys, beside those compared, in which the runs differ."""
         if self.against:  # each setting is taken by itself, but must not be there in two versions
-            keys = [key for key in self.keys.values() if not is_version(key)]
-            pooled = differences([runs for _, runs in group_by(self.runs, keys)], keys).pooled
-            return Differences(list(filter(is_version, pooled)), [], [], [])
+            keys = [key for key in self.keys.values() if not has_versions(key, self.runs)]
+            found = differences(list(partition(self.runs, *keys).values()), keys)
+            return Differences(found.versioned, [], [], [], found.versioned)
         found = differences([c.runs for c in self.conditions if c.runs], self.keys.values())
-        if self.control is None:
-            return found
-        return found._replace(confounded=Design(self.runs).confounded)
+        return found._replace(confounded=Design(self.runs).confounded) if self.ablation else found
 
     @cached_property
     def obstacle(self) -> str | None:
         """The reason, if any, why these conditions must not be tested against each other."""
-        pooled, _, unequal, _ = self.differences
-        if "corrections" in pooled:
+        pooled, _, unequal, _, versioned = self.differences
+        if MISSING_CORRECTIONS in pooled:
             return (
                 "a condition holds runs from before and after a correction: choose the new ones "
-                "with --where outdated=false, or the old ones with --where corrections=null"
+                f"with --where outdated=false, or old ones by their {MISSING_CORRECTIONS}"
             )
+        for condition in self.conditions:
+            if parents := languages_of_one_parent(condition.runs):
+                return (
+                    "a parent was trained again, and a condition holds learners of its several "
+                    f"languages ({', '.join(parents)}): leave one out with "
+                    f"--where 'parent!={parents[-1]}', or choose runs with --sweep"
+                )
         if self.pool:
             return None
-        if key := next(filter(is_version, pooled), ""):
-            how = f"a condition holds runs of several versions of {key.rpartition('.')[0]}"
+        if key := next(iter(versioned), ""):
+            how = f"a condition holds runs of several versions of {key.removesuffix('._source_')}"
         elif key := next(iter(unequal), ""):
             how = f"conditions hold unequal mixes of {key}, which could pass for an effect"
         else:
@@ -230,10 +230,11 @@ class Comparison:
     @cached_property
     def mixing(self) -> list[str]:
         """The warnings about other keys that the conditions mix. Figures carry them too."""
-        pooled, confounded, unequal, _ = self.differences
-        alone = [key for key in confounded if key not in unequal and not self.settings]
+        pooled, confounded, unequal, *_ = self.differences
+        alone = [key for key in confounded if key not in unequal and not self.ablation]
+        unit = "parent" if self.sampling.unit == "parent" else "seed"
         said = [
-            (pooled, "Each seed's runs are averaged over {}."),
+            (pooled, f"Each {unit}'s runs are averaged over {{}}."),
             (unequal, "Conditions hold unequal mixes of {}, which may explain a difference."),
             (alone, "Conditions also differ in {}, which may explain a difference."),
         ]
@@ -245,16 +246,26 @@ class Comparison:
         said = list(self.mixing)
         if derived := self.differences.derived:
             said.append(f"Conditions differ in values derived from keys: {', '.join(derived)}.")
+        if outdated := [run for run in distinct_runs(self.runs) if run["outdated"]]:
+            missing = ", ".join(sorted({run[MISSING_CORRECTIONS] for run in outdated}))
+            said.append(
+                f"Outdated: {plural(len(outdated), 'run')} from before a correction ({missing}). "
+                "The same launch trains them anew."
+            )
         if self.censored:
             said.append(
                 f"{plural(len(self.censored), 'run')} did not converge. Those rank last in tests, "
                 f"and count as {self.censored[0][CENSORED]} steps in means, which are lower bounds."
             )
-        states = Counter(row["status"] for row in self.rows if not row.done)
+        states = Counter(row["status"] for row in distinct_runs(self.rows) if not row.done)
         if self.converged_only:
             states["unconverged"] = sum(len(c.finished) - c.converged for c in self.conditions)
         left = [plural(count, f"{state} run") for state, count in states.items() if count]
         left += [f"{plural(count, 'run')} {reason}" for reason, count in self.repeats.items()]
+        for column in dict.fromkeys([*self.measured.values(), *further_measures(self.runs)]):
+            values = (run.get(column) for run in self.runs)
+            if count := sum(isinstance(x, float) and abs(x) >= LARGEST for x in values):
+                left.append(f"{plural(count, 'value')} of {column} beyond {LARGEST:g}")
         return [*said, f"Left out: {', '.join(left)}."] if left else said
 
 
@@ -288,22 +299,26 @@ def compare_runs(
         if any(isinstance(row.get(column), str | list) for row in done):
             raise UserError(f"{name} is not a number, so it cannot be a metric")
         if not numbers(finished(rows), column):
-            raise UserError(f"no finished run has a value of {name}")
+            raise UserError(f"no finished run has a value of {name} that is below {LARGEST:g}")
     if against:  # a condition for each setting. The last key gives the colours
         keys = {key: key for key in Design(rows).axes if key not in keys.values()} | keys
     elif count_distinct(rows, *keys.values()) > MAX_CONDITIONS:
         raise UserError(f"{', '.join(keys)} make over {MAX_CONDITIONS} conditions, the limit")
 
-    comparison = Comparison(rows, keys, chosen, against, converged_only, baseline, pool, repeats)
-    if "setting" in keys:
-        comparison = _as_ablation(comparison)
+    ablation = ablation_of(rows) if "setting" in keys else None
+    if ablation:
+        rows = [row | {"setting": ablation.names[row["setting"]]} for row in rows]
+        if baseline is None and next(iter(keys)) == "setting":
+            baseline = CONTROL
+    comparison = Comparison(
+        rows, keys, chosen, against, converged_only, baseline, pool, repeats, ablation
+    )
     if not comparison.runs:
         raise UserError(f"of {plural(len(done), 'finished run')}, none converged")
-    if baseline is not None:
-        levels = comparison.levels(first := next(iter(keys)))
-        if not any(map(one_of([comparison.baseline]), levels)):
-            listed = ", ".join(map(as_typed, levels))
-            raise UserError(f"the baseline must be a value of {first} ({listed}), not {baseline!r}")
+    first = next(iter(keys), "")
+    if baseline is not None and not comparison.level_called(first, baseline):
+        listed = ", ".join(comparison.name_of(first, level) for level in comparison.levels(first))
+        raise UserError(f"the baseline must be a value of {first} ({listed}), not {baseline!r}")
     return comparison
 
 
@@ -329,9 +344,10 @@ def _kept_apart(rows: Runs) -> list[str]:
 def keys_to_compare(rows: Runs) -> list[str]:
     """List the keys that vary, or `setting` if they make no grid and the settings are few."""
     rows, _ = counted_once(finished(rows), _kept_apart(finished(rows)))
-    keys = Design(rows).axes
+    design = Design(rows)
+    keys = design.axes + design.factors
     # A class and its keyword make no grid, since the other classes lack that keyword.
-    no_grid = len(keys) > 2 or any(is_keyword(a, b) for a, b in permutations(keys, 2))
+    no_grid = len(design.axes) > 2 or any(is_keyword(a, b) for a, b in permutations(keys, 2))
     return ["setting"] if no_grid and len(by_setting(rows)) <= _ABLATION_UP_TO else keys
 
 
@@ -350,7 +366,9 @@ def _is_measured(name: str, runs: Runs) -> bool:
     if not all(is_number(run.get(name)) or run.get(name) is None for run in runs):
         return False
     if is_label(name):
-        return any(len(set(numbers(own, name))) > 2 for own in by_setting(Design(runs).runs))
+        design = Design(runs)
+        settings = by_setting(design.runs)
+        return name not in design.factors and any(len(set(numbers(s, name))) > 2 for s in settings)
     return declared(name).kind == "result"
 
 
@@ -365,61 +383,3 @@ def _fill_in(rows: Runs, converged_only: bool) -> None:
         for row in (row for row in done if not row["channel.noise"]):
             if row.get(column) is None:
                 row[column] = row.get(column.removesuffix("_noisy"))
-
-
-def _as_ablation(comparison: Comparison) -> Comparison:
-    """Choose a control, and name each other setting by how it differs from that.
-
-    The control is the setting nearest to all the others, or among equals, to the defaults. A
-    setting's name has the fewest keys that tell the settings apart. Its full name, which people
-    see, adds the keys that change along with those.
-    """
-    design = Design(comparison.rows)
-    keys = design.axes
-    examples = design.settings
-
-    def changes(row: Json, base: Json) -> Json:
-        return {key: row.get(key) for key in keys if row.get(key) != base.get(key)}
-
-    def distance(row: Json, base: Json) -> int:
-        """Count the changes. Another class is one change, whatever keywords come with it."""
-        changed = changes(row, base)
-        return sum(not any(is_keyword(key, other) for other in changed) for key in changed)
-
-    def remoteness(row: Json) -> tuple[object, ...]:
-        to_others = sum(distance(other, row) for other in examples)
-        return to_others, distance(row, DEFAULT_ROW), by_value([row.get(key) for key in keys])
-
-    def place(row: Json) -> tuple[object, ...]:
-        changed = changes(row, control)
-        return len(changed), list(map(keys.index, changed)), by_value(list(changed.values()))
-
-    control = min(examples, key=remoteness)
-    along = design.confounded
-    names, full_names = {}, {}
-    for row in sorted(examples, key=place):
-        changed = changes(row, control)
-        also = {k: row.get(k) for k in along if row.get(k) != control.get(k) and has_effect(k, row)}
-        name = names[row["setting"]] = CONTROL if row is control else _named_by(changed, keys)
-        full_names[name] = _named_by(changed | also, [*keys, *along]) if also else name
-    baseline = comparison.baseline
-    if next(iter(comparison.keys)) == "setting":
-        by_full_name = {full: name for name, full in full_names.items()}
-        baseline = CONTROL if baseline is None else by_full_name.get(baseline, baseline)
-    return replace(
-        comparison,
-        rows=[row | {"setting": names[row["setting"]]} for row in comparison.rows],
-        baseline=baseline,
-        settings=full_names,
-        control={key: control.get(key) for key in keys},
-    )
-
-
-def _named_by(changes: Json, keys: Sequence[str]) -> str:
-    """Name a setting by its changes. A key loses its group, unless another ends alike."""
-    endings = Counter(key.rpartition(".")[2] for key in keys)
-    named = {}
-    for key, value in changes.items():
-        ending = key.rpartition(".")[2]
-        named[ending if endings[ending] == 1 and ending != "name" else key] = value
-    return assignments(named)

@@ -8,7 +8,8 @@ import numpy as np
 
 from lewis_hydra.analysis import statistics
 from lewis_hydra.analysis.columns import declared
-from lewis_hydra.analysis.comparison.conditions import Comparison, by_sample
+from lewis_hydra.analysis.comparison.conditions import Comparison
+from lewis_hydra.analysis.comparison.samples import Sampling
 from lewis_hydra.analysis.grouping import having, pairs
 from lewis_hydra.analysis.records import Runs
 from lewis_hydra.analysis.rows import history_of
@@ -25,12 +26,14 @@ def curves_of(comparison: Comparison, folders: Mapping[str, RunFolder]) -> list[
         histories = {run["run_id"]: history_of(run, folders) for run in condition.runs}
         for metric, column in comparison.metrics.items():
             # The runs that have a final value, so that a curve ends at its condition's mean.
-            points = _curve(having(condition.runs, column), histories, column)
+            points = _curve(having(condition.runs, column), comparison.sampling, histories, column)
             rows += [{"metric": metric} | condition.values | point for point in points]
     return rows
 
 
-def _curve(runs: Runs, histories: dict[str, list[Json]], column: str) -> Iterator[Json]:
+def _curve(
+    runs: Runs, sampling: Sampling, histories: dict[str, list[Json]], column: str
+) -> Iterator[Json]:
     runs = [run for run in runs if having(histories[run["run_id"]], column)]
     if not runs:
         return
@@ -43,7 +46,7 @@ def _curve(runs: Runs, histories: dict[str, list[Json]], column: str) -> Iterato
     steps = steps[steps >= max(at[0] for at, _ in logged.values())]  # so that each has every run
     samples = [
         np.mean([np.interp(steps, *logged[run["run_id"]]) for run in own], axis=0)
-        for own in by_sample(runs)
+        for own in sampling.by_unit(runs).values()
     ]
     for step, *values in zip(steps.tolist(), *samples, strict=True):
         stage = starts[max(start for start in starts if start < step)]

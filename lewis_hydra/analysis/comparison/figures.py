@@ -5,7 +5,7 @@ In each of them, a colour stands for the same value of the last key.
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 
 from lewis_hydra.analysis import figures
 from lewis_hydra.analysis.comparison.conditions import Comparison
+from lewis_hydra.analysis.comparison.labels import NO_LABELS, Labels
 from lewis_hydra.analysis.figures import StyledFigure, new_figure
 from lewis_hydra.analysis.grouping import is_number, numbers, partition
 from lewis_hydra.analysis.plots import BAND, LABELLED_UP_TO, Plot, Series
@@ -21,6 +22,7 @@ from lewis_hydra.store.files import Json
 from lewis_hydra.tables import as_typed, printable
 
 _MAX_PANELS = 16
+_MARKED_UP_TO = 40  # points of a curve. More are too close for a line to pass for data
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Figures:
     """Draws a comparison's figures, with the user's labels and at their size."""
 
     comparison: Comparison
-    labels: Mapping[str, str] = field(default_factory=dict)  # for keys, metrics and values
+    labels: Labels = NO_LABELS
     size: tuple[float, float] | None = None  # in inches
 
     def all(self, curves: list[Json]) -> dict[str, StyledFigure]:
@@ -57,7 +59,7 @@ class Figures:
     def x_axis(self) -> tuple[str, dict[Any, str]]:
         """Return the first key, and the names of its values."""
         key = next(iter(self.comparison.keys))
-        return key, {level: self._name(level) for level in self.comparison.levels(key)}
+        return key, {level: self._name(key, level) for level in self.comparison.levels(key)}
 
     def plot(self, *, legend: bool, samples: bool = True) -> Plot:
         """Make a series for each value of the last key. Of many numbers, only some are named."""
@@ -67,17 +69,19 @@ class Figures:
         points: dict[Any, list[Json]] = {level: [] for level in levels}
         for place, condition in enumerate(comparison.conditions if samples else ()):
             cells = condition.values | {"condition": place}
-            points[cells.get(key)] += [sample | cells for sample in condition.samples]
+            points[cells.get(key)] += [sample | cells for sample in condition.samples.values()]
         stride = ceil(len(levels) / LABELLED_UP_TO) if all(map(is_number, levels)) else 1
         named = levels[::stride] if legend and key else []
-        series = [Series(self._name(v) if v in named else "", points[v]) for v in levels]
+        series = [Series(self._name(key, v) if v in named else "", points[v]) for v in levels]
         labels = {
-            column: self.labels.get(name, name)
+            column: self.labels.of(name)
             for name, column in comparison.measured.items()
-            if name != column or name in self.labels
+            if name != column or name in self.labels.names
         }
         title = " ".join(comparison.mixing)
-        return Plot(series, title, self._name(key), {**self.labels, **labels}, self.size)
+        return Plot(
+            series, title, printable(self.labels.of(key)), self.labels.names | labels, self.size
+        )
 
     def over_training(self, metrics: Sequence[str], curves: list[Json]) -> StyledFigure | None:
         """Draw a panel for each logged metric, and with two keys for each value of the first."""
@@ -104,7 +108,7 @@ class Figures:
             }
             _draw_curves(axes, lines)
             for value in values:
-                title = f"{self._name(outer[0])} = {self._name(value)}"
+                title = f"{printable(self.labels.of(outer[0]))} = {self._name(outer[0], value)}"
                 width = figures.letters_across(axes)
                 axes.set_title(textwrap.fill(title, width, break_long_words=False))
         steps = numbers(rows, "step")
@@ -119,12 +123,12 @@ class Figures:
                     axes.set_title("")
         return plot.finish(figure, columns)
 
-    def _name(self, value: object) -> str:
-        """Return the user's label for a key or a value, or else its name."""
-        short = f"{value:.4g}" if isinstance(value, float) else self.comparison.name_of(value)
+    def _name(self, key: str, value: object) -> str:
+        """Return the user's label for a key's value, or else a short name."""
+        short = f"{value:.4g}" if isinstance(value, float) else self.comparison.name_of(key, value)
         if len(short) > 50:
             short = f"{short[:23]}…{short[-26:]}"
-        return printable(self.labels.get(as_typed(value), short))
+        return printable(self.labels.values.get((key, as_typed(value)), short))
 
 
 def _draw_curves(axes: Axes, lines: Mapping[Any, list[Json]]) -> None:
@@ -132,7 +136,9 @@ def _draw_curves(axes: Axes, lines: Mapping[Any, list[Json]]) -> None:
     starts: dict[tuple[int, str], list[Any]] = {}
     for colour, rows in lines.items():
         steps, means, low, high = (numbers(rows, c) for c in ("step", "mean", "low", "high"))
-        axes.plot(steps, means, color=colour, marker="." if len(steps) < 3 else "")
+        axes.plot(
+            steps, means, color=colour, marker="o" if len(steps) <= _MARKED_UP_TO else "", ms=2.5
+        )
         if low:
             axes.fill_between(steps, low, high, color=colour, **BAND)
         for before, row in pairwise(rows):

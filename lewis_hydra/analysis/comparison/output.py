@@ -7,17 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lewis_hydra.analysis.columns import column_name
 from lewis_hydra.analysis.comparison.conditions import Comparison
 from lewis_hydra.analysis.comparison.curves import curves_of
+from lewis_hydra.analysis.comparison.labels import parse_labels
 from lewis_hydra.analysis.comparison.significance import columns_of_tests, tests_of
 from lewis_hydra.analysis.comparison.tables import as_format, for_a_paper, tables_of
-from lewis_hydra.analysis.rows import one_of
+from lewis_hydra.analysis.saving import write_files
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import Store
 from lewis_hydra.store.files import Json
-from lewis_hydra.tables import as_csv, as_typed
+from lewis_hydra.tables import as_csv
 
 if TYPE_CHECKING:  # these are slow to import, and printing needs neither
     from matplotlib.figure import Figure
@@ -45,13 +44,13 @@ class ComparisonResult:
         self._comparison = comparison
         self._store = store
         self._pairs = pairs
-        self._labels = _labels(comparison, labels)
+        self._labels = parse_labels(comparison, labels)
         self._size = _inches(size)
         self._tests = tests_of(comparison)
         self.warnings = comparison.warnings
 
     def as_format(self, form: str) -> str:
-        return as_format(self._comparison, self._tests, form, pairs=self._pairs)
+        return as_format(self._comparison, self._tests, form, self._labels, pairs=self._pairs)
 
     def __repr__(self) -> str:
         return self.as_format("table")
@@ -82,14 +81,16 @@ class ComparisonResult:
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the tables and figures into a folder, and return their paths."""
-        from lewis_hydra.analysis.figures import render_all, write_files
+        from lewis_hydra.analysis.figures import render_all
 
         comparison = self._comparison
-        tables = tables_of(comparison, self._tests)
+        tables = tables_of(comparison, self._tests, self._labels)
         texts = {f"{n}.csv": as_csv(*self._table(n)) for n in ("groups", "tests", "curves")}
         texts["compare.json"] = self.as_format("json")
-        texts["groups.tex"] = for_a_paper([t for t in tables if t.name == "groups"], comparison)
-        texts["tests.tex"] = for_a_paper([t for t in tables if t.name != "groups"], comparison)
+        means = [table for table in tables if table.name == "groups"]
+        tests = [table for table in tables if table.name != "groups"]
+        texts["groups.tex"] = for_a_paper(means, comparison, self._labels)
+        texts["tests.tex"] = for_a_paper(tests, comparison, self._labels)
         drawn = {re.sub(r"[^\w-]", "_", name): figure for name, figure in self._draw().items()}
         files = render_all(drawn, ("pdf", "png", "svg"))
         files |= {name: text.encode() for name, text in texts.items()}
@@ -114,29 +115,6 @@ class ComparisonResult:
 
         rows, columns = self._table(name)
         return pandas.DataFrame(rows, columns=columns)
-
-
-def _labels(comparison: Comparison, typed: Iterable[str]) -> dict[str, str]:
-    """Parse each `--label NAME=TEXT`. A setting's name may itself hold an equals sign."""
-    columns = comparison.keys | comparison.measured | {"step": "step"}
-    levels = [level for key in comparison.keys for level in comparison.levels(key)]
-    labels: dict[str, str] = {}
-    for word in typed:
-        found: dict[str, str] = {}
-        for equals in re.finditer("=", word):
-            name = word[: equals.start()]
-            text = word[equals.end() :]
-            meant = (column_name(name), EXTRA + name)
-            found |= {shown: text for shown, column in columns.items() if column in meant}
-            values = (v for v in levels if one_of([name])(v) or comparison.name_of(v) == name)
-            found |= {as_typed(value): text for value in values}
-        if not found:
-            raise UserError(
-                f"--label takes NAME=TEXT, where NAME is {', '.join(columns)} or a value of a key, "
-                f"not {word!r}"
-            )
-        labels |= found
-    return labels
 
 
 def _inches(size: Sequence[object] | None) -> tuple[float, float] | None:

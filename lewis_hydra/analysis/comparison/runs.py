@@ -6,11 +6,25 @@ from fractions import Fraction
 from math import inf
 from typing import NamedTuple
 
-from lewis_hydra.analysis.columns import DERIVED, class_key_of, declared
-from lewis_hydra.analysis.design import RESOLVED, Design, is_keyword, mixes_corrections
-from lewis_hydra.analysis.grouping import count_distinct, follows, group_by
-from lewis_hydra.analysis.records import BUILT_IN, RunRecord, Runs, finished
-from lewis_hydra.tables import by_value
+from lewis_hydra.analysis.columns import (
+    DERIVED,
+    MISSING_CORRECTIONS,
+    class_key_of,
+    declared,
+    names_class,
+)
+from lewis_hydra.analysis.design import RESOLVED, Design, is_keyword, origin_of
+from lewis_hydra.analysis.grouping import count_distinct, follows, group_by, partition
+from lewis_hydra.analysis.records import (
+    BUILT_IN,
+    RunRecord,
+    Runs,
+    distinct_runs,
+    finished,
+    training_of,
+)
+from lewis_hydra.store.files import Json
+from lewis_hydra.tables import as_typed, by_value, without_digests
 
 _BUDGET = ("training.max_steps", "training.max_epochs")
 # Runs that differ only in these keys are one run, stopped at different steps.
@@ -19,7 +33,21 @@ _STOPPING = (*_BUDGET, "training.stop_acc", "training.patience")
 
 def is_version(key: str) -> bool:
     """Return whether a key tells apart runs of one config that different code has trained."""
-    return key == "corrections" or key.endswith("._source_")
+    return key == MISSING_CORRECTIONS or key.endswith("._source_")
+
+
+def has_versions(key: str, runs: Runs) -> bool:
+    """Return whether these runs had several versions of the code or the file that a key names."""
+    values = {as_typed(run.get(key)) for run in runs}
+    return is_version(key) or len(set(map(without_digests, values))) < len(values)
+
+
+def languages_of_one_parent(runs: Runs) -> list[str]:
+    """List the values of `parent`, if any, that stand for one run before and after a `redo`."""
+    cells: dict[str | None, list[str]] = {}
+    for (parent,), own in partition(runs, "parent").items():
+        cells.setdefault(origin_of(own[0]), []).append(str(parent))
+    return next((sorted(own) for own in cells.values() if len(own) > 1), [])
 
 
 def repeats_runs(key: str) -> bool:
@@ -65,10 +93,11 @@ def counted_once(rows: Runs, by: Collection[str] = ()) -> tuple[Runs, Counter[st
         done = finished(family)
         for _, runs in group_by(done, ["seed"]):
             run = max(runs, key=lambda row: (row["steps"] or 0, _budget(row)))
-            for other in (other for other in runs if other is not run):
+            own = [row for row in runs if training_of(row) == training_of(run)]
+            for other in distinct_runs([row for row in runs if row not in own]):
                 same = all(other[key] == run[key] for key in _STOPPING)
                 left_out["repeated by another" if same else "continued by a longer one"] += 1
-            kept.append(_like_the_others(run, done, keys))
+            kept += [_like_the_others(row, done, keys) for row in own]
     ids: dict[object, str] = {}
     for row in kept:
         setting = effective(row, ignored=() if "parent" in by else ("parent",))
@@ -103,6 +132,7 @@ class Differences(NamedTuple):
     confounded: list[str]  # between conditions
     unequal: list[str]  # both: conditions hold their values in different proportions
     derived: list[str]  # values that nobody typed, and that differ between conditions
+    versioned: list[str]  # pooled, with several versions of one class or file
 
 
 def differences(conditions: Sequence[Runs], by: Collection[str]) -> Differences:
@@ -114,14 +144,11 @@ def differences(conditions: Sequence[Runs], by: Collection[str]) -> Differences:
     design = Design(runs)
     pooled = []
     confounded = []
-    for key in design.differing:
+    for key in design.differing + design.factors:
         if key in (*by, "parent"):
             continue
         mixes = _mixes(key, conditions)
-        if key == "corrections":  # which follow from the other keys, unless a run is older
-            within = any(map(mixes_corrections, conditions))
-        else:
-            within = any(len(mix) > 1 for mix in mixes)
+        within = any(len(mix) > 1 for mix in mixes)
         if within:
             pooled.append(key)
         if len(mixes) > 1 and not any(_defines(key, c, runs, pooled=within) for c in by):
@@ -133,7 +160,9 @@ def differences(conditions: Sequence[Runs], by: Collection[str]) -> Differences:
         and len(_mixes(name, conditions)) > 1
         and not any(all(run[name] == run.get(key) for run in runs) for key in design.keys)  # typed
     ]
-    return Differences(pooled, confounded, [key for key in pooled if key in confounded], derived)
+    unequal = [key for key in pooled if key in confounded]
+    versioned = [key for key in pooled if any(has_versions(key, runs) for runs in conditions)]
+    return Differences(pooled, confounded, unequal, derived, versioned)
 
 
 def _mixes(name: str, conditions: Sequence[Runs]) -> set[frozenset[object]]:
@@ -153,7 +182,12 @@ def has_effect(name: str, row: RunRecord) -> bool:
     """Return whether a column's value matters to a run."""
     if name in DERIVED:
         return row[name] is not None
-    owner = class_key_of(name)
-    return name not in row.setting.without_effect and not (
-        owner and row.get(owner) in (None, BUILT_IN)
+    return name not in row.setting.without_effect and (
+        names_class(name) or not lacks_class(name, row)
     )
+
+
+def lacks_class(name: str, row: Json) -> bool:
+    """Return whether a column is that of a user's class, or of its keyword, that a run lacks."""
+    owner = class_key_of(f"{name}.")
+    return owner is not None and row.get(owner) in (None, BUILT_IN)

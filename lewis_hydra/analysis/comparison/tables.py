@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from html import escape
 
 from lewis_hydra.analysis.comparison.conditions import Comparison
+from lewis_hydra.analysis.comparison.labels import NO_LABELS, Labels
+from lewis_hydra.analysis.comparison.runs import lacks_class
 from lewis_hydra.analysis.comparison.significance import EFFECTS
 from lewis_hydra.analysis.grouping import having
 from lewis_hydra.analysis.statistics import Estimate
@@ -16,6 +18,7 @@ from lewis_hydra.tables import (
     as_latex,
     as_markdown,
     as_text,
+    as_typed,
     assignments,
     in_markdown,
     paragraph,
@@ -26,9 +29,13 @@ from lewis_hydra.tables import (
 _METHODS = {
     "spearman": "ρ is Spearman's.",
     "welch": "Differences have Welch's test and Hedges' g.",
+    "paired_trend": "A trend is each {unit}'s mean change from one value to the next.",
+    "paired_t": "Differences within each {unit} have the paired t-test and Hedges' g.",
+    "mcnemar": "Differences of shares within each {unit} have McNemar's exact test.",
     "fisher": "Differences of shares have Fisher's exact test.",
     "mann_whitney": "Differences in steps have the Mann-Whitney test.",
 }
+_TRENDS = {"spearman": "ρ", "paired_trend": "trend"}
 _HOLM = "Holm's correction covers this table."
 _PROSE: dict[str, Callable[[str], str]] = {  # how each format writes a paragraph
     "table": paragraph,
@@ -44,26 +51,27 @@ def interval_text(interval: Sequence[float] | None) -> str | None:
 def _alike(*numbers: float) -> list[str]:
     """Format numbers to the precision that suits the largest."""
     largest = max(map(abs, numbers))
-    if largest < 0.001:
+    if not 0.001 <= largest < 1e15:
         return [show(float(number)) for number in numbers]
     return [f"{number:z.{1 if largest >= 100 else 3}f}" for number in numbers]
 
 
 def tables_of(
-    comparison: Comparison, tests: list[Json], *, pairs: bool = True
+    comparison: Comparison, tests: list[Json], labels: Labels = NO_LABELS, *, pairs: bool = True
 ) -> list[CaptionedTable]:
     """Make the tables for people. Beside main effects, the pairs come only on request."""
-    means = _means(comparison)
+    means = _means(comparison, labels)
     effects = [test for test in tests if test["test"] in EFFECTS]
     if comparison.against:
-        return [_correlations(tests), means]
+        return [_correlations(tests, labels), means]
     rest = tests[len(effects) :]
     if not (pairs or comparison.baseline is not None):
         rest = [test for test in rest if test["metric"] not in {e["metric"] for e in effects}]
-    return [table for table in (means, _effects(effects), _pairs(comparison, rest)) if table.rows]
+    tables = [means, _effects(comparison, effects, labels), _pairs(comparison, rest, labels)]
+    return [table for table in tables if table.rows]
 
 
-def _means(comparison: Comparison) -> CaptionedTable:
+def _means(comparison: Comparison, labels: Labels) -> CaptionedTable:
     """Make the table of means, with a row for each condition and a column for each metric."""
     rows = []
     discriminating = having(comparison.runs, "n_candidates")
@@ -82,15 +90,24 @@ def _means(comparison: Comparison) -> CaptionedTable:
         for metric, column in comparison.measured.items():
             name = "share converged" if metric == "converged" else metric
             row[name] = _with_interval(condition.estimate(column), n)
-        named = {
-            k: comparison.name_of(v) if isinstance(v, str | list) else v
-            for k, v in condition.values.items()
-        }
+        named = {}
+        for key, value in condition.values.items():
+            name = labels.of_value(comparison, key, value)
+            # A number stays one, so that its column is flush right.
+            named[key] = value if name == as_typed(value) else name
         rows.append(named | row | named)
     counted = "converged" if comparison.converged_only else "finished"
     caption = f"Means over {counted} runs, with 95% intervals."
-    if comparison.control:
-        caption += f" The control has {assignments(comparison.control)}."
+    if comparison.sampling.unit == "parent":
+        caption += " n counts parents."
+    if comparison.ablation and comparison.ablation.control:
+        control = comparison.ablation.control
+        has = {
+            key: value
+            for key, value in control.items()
+            if value is not None or not lacks_class(key, control)
+        }
+        caption += f" The control has {assignments(has) or 'no class of yours'}."
     return CaptionedTable("groups", caption, rows)
 
 
@@ -113,11 +130,11 @@ def _p(test: Json) -> Json:
     return {"p": test["p"], "p (Holm)": test["p_holm"]}
 
 
-def _effects(tests: list[Json]) -> CaptionedTable:
+def _effects(comparison: Comparison, tests: list[Json], labels: Labels) -> CaptionedTable:
     rows = [
         {
-            "metric": test["metric"],
-            "effect": "interaction" if test["test"] == "interaction" else test["key"],
+            "metric": labels.of(test["metric"]),
+            "effect": "interaction" if test["test"] == "interaction" else labels.of(test["key"]),
             "F": test["F"],
             "df": f"{test['df1']:.1f}, {test['df2']:.1f}",
             "partial η²": test["effect_size"],
@@ -126,30 +143,38 @@ def _effects(tests: list[Json]) -> CaptionedTable:
         for test in tests
     ]
     caption = "Main effects and interaction, by a two-way ANOVA for unequal variances."
+    if comparison.sampling.unit != "seed":
+        caption += f" Each {comparison.sampling.unit} counts once."
     return CaptionedTable("effects", f"{caption} {_HOLM}", rows)
 
 
-def _pairs(comparison: Comparison, tests: list[Json]) -> CaptionedTable:
+def _pairs(comparison: Comparison, tests: list[Json], labels: Labels) -> CaptionedTable:
     rows = []
     for test in tests:
         key = test["key"]
-        a = comparison.name_of(test["a"])
-        b = comparison.name_of(test["b"])
-        said = f"ρ from {a} to {b}" if test["test"] == "spearman" else f"{b} vs {a}"
-        at = assignments(
-            {other: comparison.name_of(test[other]) for other in comparison.keys if other != key}
-        )
-        what = {"at": at, "test": f"{key}: {said}"} if at else {key: said}
-        g = test["effect_size"] if test["test"] == "welch" else None
-        rows.append({"metric": test["metric"]} | what | _shown(test, g=g))
+        a = labels.of_value(comparison, key, test["a"])
+        b = labels.of_value(comparison, key, test["b"])
+        trend = _TRENDS.get(test["test"])
+        said = f"{trend} from {a} to {b}" if trend else f"{b} vs {a}"
+        others = [other for other in comparison.keys if other != key]
+        at = assignments({labels.of(k): labels.of_value(comparison, k, test[k]) for k in others})
+        what = {"at": at, "test": f"{labels.of(key)}: {said}"} if at else {key: said}
+        g = test["effect_size"] if test["test"] in ("welch", "paired_t") else None
+        rows.append({"metric": labels.of(test["metric"])} | what | _shown(test, g=g))
     used = [_METHODS[name] for name in _METHODS if any(test["test"] == name for test in tests)]
-    return CaptionedTable("tests", " ".join([*used, _HOLM]), rows)
+    return CaptionedTable(
+        "tests", " ".join([*used, _HOLM]).format(unit=comparison.sampling.unit), rows
+    )
 
 
-def _correlations(tests: list[Json]) -> CaptionedTable:
+def _correlations(tests: list[Json], labels: Labels) -> CaptionedTable:
     over = {"spearman_within": "within settings", "spearman": "over all runs"}
     rows = [
-        {"metric": test["metric"], f"ρ with {test['key']}": over[test["test"]]} | _shown(test, "ρ")
+        {
+            "metric": labels.of(test["metric"]),
+            f"ρ with {labels.of(test['key'])}": over[test["test"]],
+        }
+        | _shown(test, "ρ")
         for test in tests
     ]
     caption = (
@@ -159,21 +184,25 @@ def _correlations(tests: list[Json]) -> CaptionedTable:
     return CaptionedTable("correlations", f"{caption} {_HOLM}", rows)
 
 
-def as_format(comparison: Comparison, tests: list[Json], form: str, *, pairs: bool = False) -> str:
+def as_format(
+    comparison: Comparison, tests: list[Json], form: str, labels: Labels, *, pairs: bool
+) -> str:
     """Write the comparison in one of the formats of `--format`, or as HTML."""
     if form == "json":
         return as_document(comparison, tests)
     if form == "csv":
         return as_csv(comparison.groups, list(comparison.groups[0]))
-    tables = tables_of(comparison, tests, pairs=pairs)
     if form == "latex":
-        return for_a_paper(tables, comparison)
+        return for_a_paper(tables_of(comparison, tests, labels, pairs=pairs), comparison, labels)
+    tables = tables_of(comparison, tests, pairs=pairs)
     prose = _PROSE[form]
     parts = []
     for table in tables:
         if form == "table":
-            labels = len(comparison.keys) if table.name == "groups" else 2 + ("at" in table.columns)
-            body = as_text(table.rows, table.columns, labels)
+            repeated = (
+                len(comparison.keys) if table.name == "groups" else 2 + ("at" in table.columns)
+            )
+            body = as_text(table.rows, table.columns, repeated)
         else:
             body = "\n" + (as_html if form == "html" else as_markdown)(table.rows, table.columns)
         parts.append(prose(table.caption) + body)
@@ -187,8 +216,8 @@ def _advice(comparison: Comparison, tables: list[CaptionedTable]) -> list[str]:
     names = [table.name for table in tables]
     if names == ["groups"]:
         return [
-            "There are no tests: a difference needs two seeds in each condition, "
-            "and a trend needs three values of a key."
+            f"There are no tests: a difference needs two {comparison.sampling.unit}s in each "
+            "condition, and a trend needs three values of a key."
         ]
     if names == ["groups", "tests"] and len(comparison.keys) == 2:
         return ["Main effects need two independent runs of every combination of values."]
@@ -197,20 +226,26 @@ def _advice(comparison: Comparison, tables: list[CaptionedTable]) -> list[str]:
     return []
 
 
-def for_a_paper(tables: list[CaptionedTable], comparison: Comparison) -> str:
+def for_a_paper(tables: list[CaptionedTable], comparison: Comparison, labels: Labels) -> str:
     """Write tables as LaTeX, each with its caption and the comparison's warnings."""
     return "\n".join(
-        as_latex(table.rows, table.columns, " ".join([table.caption, *comparison.warnings]))
+        as_latex(
+            table.rows,
+            table.columns,
+            " ".join([table.caption, *comparison.warnings]),
+            [labels.of(name) for name in table.columns],
+        )
         for table in tables
     )
 
 
 def as_document(comparison: Comparison, tests: list[Json]) -> str:
     """Write the whole comparison as JSON."""
-    pooled, confounded, _, derived = comparison.differences
+    pooled, confounded, _, derived, _ = comparison.differences
     document = {
         "by": list(comparison.against or comparison.keys),
-        "control": comparison.control,
+        "unit": comparison.sampling.unit,
+        "control": comparison.ablation and comparison.ablation.control,
         "groups": comparison.groups,
         "tests": tests,
         "pooled": pooled,

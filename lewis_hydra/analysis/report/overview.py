@@ -5,6 +5,7 @@ from itertools import chain
 from statistics import mode
 
 from lewis_hydra.analysis import statistics
+from lewis_hydra.analysis.colours import COLOURS
 from lewis_hydra.analysis.columns import SIZES
 from lewis_hydra.analysis.comparison.conditions import (
     MAX_CONDITIONS,
@@ -14,11 +15,10 @@ from lewis_hydra.analysis.comparison.conditions import (
 )
 from lewis_hydra.analysis.comparison.curves import curves_of
 from lewis_hydra.analysis.comparison.figures import Figures
-from lewis_hydra.analysis.comparison.runs import is_version
 from lewis_hydra.analysis.comparison.significance import tests_of
 from lewis_hydra.analysis.comparison.tables import tables_of
 from lewis_hydra.analysis.design import Design
-from lewis_hydra.analysis.figures import COLOURS, new_figure
+from lewis_hydra.analysis.figures import new_figure
 from lewis_hydra.analysis.grouping import (
     by_setting,
     count_distinct,
@@ -99,7 +99,7 @@ def _key_by_key(group: RunGroup, keys: list[str], metrics: list[str]) -> Analysi
     """Compare the runs by one key at a time, averaging over the others."""
     each = {key: compare_runs(group.rows, [key], metrics) for key in keys[:_KEYS_SHOWN]}
     for comparison in each.values():
-        if any(map(is_version, comparison.differences.pooled)):
+        if comparison.differences.versioned:
             return _refused(group, comparison)
     figure, panels = new_figure("Each panel averages over the other keys.", len(each))
     tables = []

@@ -8,14 +8,16 @@ from string import ascii_lowercase
 
 import jinja2
 
-from lewis_hydra.analysis.figures import StyledFigure, render_all, styled, write_files
+from lewis_hydra.analysis.figures import StyledFigure, render_all, styled
 from lewis_hydra.analysis.report import overview
 from lewis_hydra.analysis.report.findings import FINDINGS
 from lewis_hydra.analysis.report.parts import Analysis, ReportSection
 from lewis_hydra.analysis.report.study import Study, count_runs
+from lewis_hydra.analysis.saving import write_files
 from lewis_hydra.tables import as_csv, as_html, as_latex, encodable, plural
 
 GROUPS_SHOWN = 4  # per section with figures, which take most of the time
+_UNFINISHED = ("running", "queued", "unstarted", "interrupted")
 
 
 SECTIONS = {  # by the word that begins their files' names
@@ -64,9 +66,7 @@ def write_report(study: Study, folder: Path) -> Path:
         study=study,
         sections=SECTIONS,
         shown=shown,
-        unfinished=[
-            plural(states[s], f"{s} run") for s in ("running", "queued", "interrupted") if states[s]
-        ],
+        unfinished=[plural(states[s], f"{s} run") for s in _UNFINISHED if states[s]],
         cut_short=[name for name in shown if len(shown[name]) < len(analysed[name])],
         count_runs=count_runs,
         as_html=as_html,

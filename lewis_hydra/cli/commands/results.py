@@ -10,7 +10,7 @@ from pathlib import Path
 from lewis_hydra.analysis.columns import COLUMNS, MAIN_COLUMNS, SIZES, find_column
 from lewis_hydra.analysis.grouping import count_distinct
 from lewis_hydra.analysis.records import Runs, all_columns
-from lewis_hydra.analysis.rows import filtered
+from lewis_hydra.analysis.selection import filtered
 from lewis_hydra.analysis.settings import (
     MeanAndSd,
     further_measures,
@@ -126,10 +126,11 @@ def _columns_of_runs(rows: Runs) -> list[str]:
         With two keys, the tests start with each key's main effect and with their interaction. These
         need two seeds or more for every combination of values. Without that, the pairs are printed.
 
-        For an ablation, use `--by setting`. The setting that differs least from the others is taken
-        as the `control`. Each of the others is named by its change, such as `senders=4`, and is
-        tested against it. CSV and JSON leave out of that name any key that only changes along with
-        another.
+        For an ablation, use `--by setting`. The `control` is the setting with the fewest of your
+        classes, and among those the one that differs least from the others. If it alone lacks a
+        class, it is shown as `none`. Each of the others is named by its change, such as
+        `senders=4`, and is tested against it. CSV and JSON leave out of that name any key that only
+        changes along with another.
 
         `--by METRIC` sets that metric against those of `--metric`, and a key after it gives the
         colours. The first test, `spearman_within`, averages Spearman's ρ over the settings that
@@ -159,7 +160,10 @@ def _columns_of_runs(rows: Runs) -> list[str]:
     Option(
         "--baseline",
         metavar="VALUE",
-        help="Tests each other value of the first key against this one, in place of every pair.",
+        help="""
+        Tests each other value of the first key against this one, in place of every pair. `none`
+        stands for the runs without your class.
+        """,
     ),
     Option(
         "--pairs",
@@ -171,8 +175,8 @@ def _columns_of_runs(rows: Runs) -> list[str]:
         action="store_true",
         help="""
         Tests conditions even if they hold the values of a further key in different proportions, or
-        two versions of your code. Otherwise the command stops, since the mix could pass for an
-        effect. Runs from before and after a correction to the training are never pooled.
+        two versions of your code or data. Otherwise the command stops, since the mix could pass for
+        an effect. Runs from before and after a correction to the training are never pooled.
         """,
     ),
     format_option(
@@ -184,8 +188,9 @@ def _columns_of_runs(rows: Runs) -> list[str]:
         "--to",
         metavar="FOLDER",
         help="""
-        Writes the figures and tables into this folder. It deletes nothing. Each figure is a PDF, a
-        PNG and an SVG file, and text stays editable in the first and the last. In all of them, a
+        Writes the figures and tables into this folder. It deletes nothing, and a file that you have
+        edited is moved to a folder `kept-N` before a new one takes its name. Each figure is a PDF,
+        a PNG and an SVG file, and text stays editable in the first and the last. In all of them, a
         colour stands for the same value of the last key.
 
         - `METRIC.pdf` shows every seed, hollow if it did not converge, and each condition's mean
@@ -198,8 +203,8 @@ def _columns_of_runs(rows: Runs) -> list[str]:
           unseen inputs share a scale, and so do agreements by distance.
         - `groups.csv` and `groups.tex` have the means.
         - `tests.csv` and `tests.tex` have all the tests, pairs included.
-        - `compare.json` has `by`, `control`, `groups`, `tests`, `pooled`, `confounded`, `derived`
-          and `warnings`.
+        - `compare.json` has `by`, `unit`, `control`, `groups`, `tests`, `pooled`, `confounded`,
+          `derived` and `warnings`.
         """,
     ),
     Option(
@@ -208,7 +213,8 @@ def _columns_of_runs(rows: Runs) -> list[str]:
         default=[],
         metavar="NAME=TEXT",
         help="""
-        The figures' words for a key, a metric, a key's value or `step`. Give it once for each.
+        Your words for a key, a metric, a key's value or `step`, in the figures and the LaTeX
+        tables. Give it once for each.
         """,
     ),
     Option(
@@ -223,20 +229,23 @@ def _columns_of_runs(rows: Runs) -> list[str]:
 )
 def run_compare(arguments: Namespace) -> None:
     """Sets conditions side by side. It prints each condition's means and steps, and then the tests.
-    A condition has one sample for each seed. A difference of means is tested only if each side has
-    two seeds or more, and a trend only along a key that has three numbers or more.
+    A condition has one sample for each seed, or for each parent if the runs are learners of
+    several. Conditions that share parents are paired. A difference of means is tested only if each
+    side has two samples or more, and a trend only along a key that has three numbers or more.
     docs/reference/statistics.md gives the methods.
 
     Conditions may differ in more than you named. Below the tables, it therefore lists the other
     keys that change along with them (`confounded`), the values that follow from their keys, such as
-    the batch size (`derived`), and the runs that it left out. Set a derived value by its own key to
-    hold it still.
+    the batch size or the engine (`derived`), and the runs that it left out. Set a derived value by
+    its own key to hold it still.
     """
     from lewis_hydra.analysis.comparison.conditions import compare_runs
     from lewis_hydra.analysis.comparison.output import ComparisonResult
 
-    if arguments.to is None and (arguments.label or arguments.size):
-        raise UserError("--label and --size are for the figures, which --to FOLDER writes")
+    if arguments.to is None and arguments.size:
+        raise UserError("--size is for the figures, which --to FOLDER writes")
+    if arguments.to is None and arguments.label and arguments.format != "latex":
+        raise UserError("--label is for --format latex, and for the files which --to FOLDER writes")
     store = Store.existing(arguments.outputs)
     comparison = compare_runs(
         select(store, arguments),

@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -126,10 +127,14 @@ def test_a_key_that_changes_with_the_condition_is_named(outputs):
 def test_an_ablation_names_each_setting_by_its_change_and_tests_it_against_the_control(outputs):
     control = {"agent.hidden": 8, "channel.noise": 0.1}
     changes = [{"agent.hidden": 100}, {"agent.hidden": 20}, {"population.senders": 4}]
-    changes += [{"channel.length_cost": 0.5, "channel.laziness": 2}, {}]
+    changes += [{"channel.length_cost": 0.5, "channel.laziness": 2, "corrections": ["length"]}, {}]
     for seed in (0, 1):
         for change in changes:
-            plant(outputs, control | change | {"seed": seed}, topsim=seed / 10 + len(change) / 4)
+            plant(
+                outputs,
+                control | change | {"seed": seed},
+                topsim=seed / 10 + min(len(change), 2) / 4,
+            )
     found = json.loads(command("compare", outputs, "--metric", "topsim", "--format", "json").out)
     names = ["length_cost=0.5", "hidden=20", "hidden=100", "senders=4"]
     assert [group["setting"] for group in found["groups"]] == ["control", *names]
@@ -191,6 +196,29 @@ def test_load_history_has_the_keys_that_vary(store):
     assert len(history) == 3 * 12
     last = history[history.step == 300].set_index(["channel.noise", "agent.hidden", "seed"])
     assert last.topsim[0.1, 16, 2] == topsim(0.1, 16, 2)
+
+
+@pytest.mark.parametrize("extreme", [1.7e308, -1e155, 9e59, 1e-200])
+def test_an_extreme_value_gives_finite_numbers_or_is_left_out_by_name(outputs, extreme):
+    for noise, c_len, seed in product((0, 0.1), (3, 4), range(3)):
+        keys = {"channel.noise": noise, "channel.c_len": c_len, "seed": seed}
+        own = {"v": extreme * (1 - seed / 9 - noise)}
+        plant(outputs, keys, [{"step": 1, "metric_v": own["v"]}], extra=own)
+    found = lewis_hydra.compare(outputs)
+    assert np.isfinite(found.tests.p).all() and np.isfinite(found.groups.high).all()
+    assert ("12 values of metric_v beyond" in "".join(found.warnings)) == (abs(extreme) > 1e60)
+    for words in ([], ["--summary"]):
+        assert max(map(len, command("results", outputs, *words).out.split())) < 30
+
+
+def test_labels_reach_the_latex_tables(store):
+    labels = ["channel.noise=Noise & more", "agent.hidden=Width", "topsim=TopSim", "0.2=high"]
+    words = ["--by", "channel.noise,agent.hidden", "--metric", "topsim", "--pairs"]
+    words += [part for label in labels for part in ("--label", label)]
+    latex = command("compare", store, *words, "--format", "latex").out
+    assert r"Noise \& more & Width & n & converged & steps & TopSim" in latex
+    assert "TopSim & Width=8 & Noise \\& more: high vs 0.1" in latex and "\nhigh & 16" in latex
+    assert not any(name in latex for name in ("topsim", "channel.noise", "agent.hidden"))
 
 
 def test_a_users_text_stays_text(outputs, tmp_path):

@@ -78,6 +78,13 @@ def test_curves_show_where_a_stage_begins(store):
     assert set(found.curves.stage) == {"imitate", "play"}
 
 
+def test_a_curve_of_few_points_marks_them(outputs):
+    for seed in range(2):
+        plant(outputs, {"seed": seed}, [{"step": step, "topsim": 0.3} for step in (1, 5, 9, 13)])
+    (axes,) = lewis_hydra.compare(outputs, "recipe", "topsim").figures["topsim-curves"].axes
+    assert [(line.get_marker(), len(line.get_xdata())) for line in axes.lines] == [("o", 4)]
+
+
 def test_a_generation_begins_where_it_does_in_the_median_run(outputs):
     for seed, end in enumerate((20, 30, 70)):
         history = [
@@ -102,6 +109,7 @@ def test_panels_have_the_users_words_and_size_and_earlier_figures_stay(store, tm
     assert Image.open(tmp_path / "panels.png").size == (1000, 300)
     drawing = (tmp_path / "panels.svg").read_text()
     assert all(f">{text}</text>" in drawing for text in ("Cell", "A = $B", "Position", "bosdis"))
+    assert "Cell & n" in (tmp_path / "groups.tex").read_text()
     assert b"/Type3" not in (tmp_path / "panels.pdf").read_bytes()
     (tmp_path / "mine.png").touch()
     command(*words, "test_acc")

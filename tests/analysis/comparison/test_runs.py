@@ -1,6 +1,7 @@
 """Which runs `compare` counts, and what it says or refuses where other keys differ too."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -98,9 +99,28 @@ def test_old_and_corrected_runs_are_never_pooled_but_a_correction_is_no_confound
     by = ["--by", "agent.reset_receiver_every"]
     assert "before and after a correction" in refusal(outputs, *by, "--pool")
     assert counts(compare(outputs, *by, "--where", "corrections=null")) == [5, 2]
+    old = compare(outputs, *by, "--where", "missing_corrections=resets")
+    assert counts(old) == [2] and "Outdated: 2 runs" in old["warnings"][0]
     assert counts(compare(outputs, *by, "--where", "outdated=false")) == [5, 5]
     summary = json.loads(command("results", outputs, "--summary", "--format", "json").out)
     assert sorted(line["runs"] for line in summary) == [2, 5, 5]
+
+
+def test_a_run_that_only_its_result_shows_to_be_outdated_is_marked_and_kept_apart(outputs):
+    keys = {"training.stop_acc": 1.0, "training.revisit_memory": 0.5}
+    old = {"provenance": {"lewis_hydra": "0.2.0"}, "stop_reason": "reached"}
+    cells(outputs, keys, seeds=[0, 1, 2])
+    cells(outputs, keys, seeds=[3, 4], **old)
+    assert "before and after a correction" in refusal(outputs, "--by", "agent.cell", "--pool")
+    assert counts(compare(outputs, "--where", "outdated=false")) == [3, 3]
+    summary = json.loads(command("results", outputs, "--summary", "--format", "json").out)
+    assert sorted((line["runs"], line["missing_corrections"]) for line in summary) == [
+        *[(2, "revisiting")] * 2,
+        *[(3, None)] * 2,
+    ]
+    (outputs / "all.csv").write_text(command("results", outputs, "--format", "csv").out)
+    with pytest.raises(lewis_hydra.UserError, match="before and after a correction"):
+        lewis_hydra.compare(pd.read_csv(outputs / "all.csv"), "agent.cell")
 
 
 def test_a_method_is_compared_with_its_absence_and_by_its_arguments(outputs):
@@ -126,7 +146,7 @@ def test_a_weight_names_its_setting_and_the_class_does_too_if_there_are_several(
     with_class("A", 2)
     assert compare(outputs, "--by", "setting")["confounded"] == []
     shown = command("compare", outputs, "--by", "setting").out
-    assert "weight=2 vs control" in shown and "mine.A" not in shown
+    assert "weight=2 vs none" in shown and "mine.A" not in shown
     with_class("B", 5)
     shown = command("compare", outputs, "--by", "setting").out
     assert "weight=2, alike=mine.A vs" in shown and "weight=5, alike=mine.B vs" in shown
@@ -143,6 +163,41 @@ def test_several_methods_and_their_weights_are_each_tested_against_none(outputs)
         ("control", "methods=ema"),
         *(("control", f"methods=kl, weight={weight}") for weight in (0.1, 0.3, 1.0)),
     ]
+
+
+def test_the_runs_without_a_class_are_the_control_and_are_called_none(outputs):
+    cells(outputs, only=["gru"])
+    for weight, decay in product((0.1, 1.0), (0.5, 0.9, 0.99)):
+        method = {"_target_": "mine.KL", "_source_": "a" * 16, "weight": weight, "decay": decay}
+        cells(outputs, {"methods": {"kl": method}}, 0.1, only=["gru"])
+    for baseline in ([], ["--baseline", "none"], ["--baseline", "control"]):
+        found = compare(outputs, "--by", "setting", *baseline)
+        assert found["groups"][0]["mean"] == pytest.approx(0.33)
+        assert [test["a"] for test in found["tests"]] == ["control"] * 6
+    for by in ("setting", "methods", "methods.kl", "methods.kl.weight"):
+        words = ["--by", by, "--metric", "topsim", "--baseline", "none"]
+        shown = command("compare", outputs, *words).out
+        assert "\nnone " in shown and " vs none " in shown and "null" not in shown
+    assert lewis_hydra.load_results(outputs)["methods.kl.weight"].isna().sum() == 5
+
+
+def test_runs_of_a_data_file_and_of_its_corrected_version_are_not_pooled(outputs):
+    for digest in "ab":
+        cells(outputs, {"game.data": f"things.csv@{digest * 16}"})
+    for by in ("agent.cell", "topsim"):
+        said = refusal(outputs, "--by", by)
+        assert "several versions of game.data" in said and f"things.csv@{'b' * 16}" in said
+    found = compare(outputs, "--by", "agent.cell", "--where", f"game.data=things.csv@{'b' * 16}")
+    assert found["tests"][0]["p"] == pytest.approx(WELCH)
+    cells(outputs, {"game.data": f"others.csv@{'c' * 16}"})
+    two_files = f"game.data=others.csv,things.csv@{'b' * 16}"
+    assert compare(outputs, "--by", "agent.cell", "--where", two_files)["pooled"] == ["game.data"]
+
+
+def test_a_difference_of_engines_is_named(outputs):
+    cells(outputs, only=["gru"], provenance={"path": "shared"})
+    cells(outputs, only=["lstm"], provenance={"path": "reference"})
+    assert compare(outputs)["derived"] == ["engine"]
 
 
 def test_stages_are_tested_against_plain_training_whatever_its_budget(outputs):
