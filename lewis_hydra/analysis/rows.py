@@ -1,4 +1,4 @@
-"""Read the records of a store's runs once, or again as it changes."""
+"""Read the records of a store's runs."""
 
 import logging
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from lewis_hydra.store.claims import being_created, latest_claim
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.outdated import missing_from_id, missing_from_result
 from lewis_hydra.store.owners import LiveOwners
-from lewis_hydra.store.sweeps import read_sweeps, runs_of
+from lewis_hydra.store.sweeps import Sweep, read_sweeps, runs_of
 from lewis_hydra.tables import printable
 
 log = logging.getLogger(__name__)
@@ -25,61 +25,50 @@ log = logging.getLogger(__name__)
 _NOT_COLUMNS = ("ablations", "extra", "provenance", "topsim_sample", "undefined")  # of a result
 
 
-class RecordReader:
-    """Reads a store's records. Asked again, it reads only the runs that may have changed."""
-
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self._settings: dict[int, Setting] = {}  # the seeds of a setting share one config object
-        self._finished: dict[str, tuple[object, RunRecord]] = {}  # with the stamp of its result
-
-    def read(
-        self, run_ids: Container[str] | None = None, live_owners: LiveOwners | None = None
-    ) -> Runs:
-        """Return a new record for each run, or for each of these, less the damaged ones."""
-        live_owners = live_owners or LiveOwners(self.store)
-        folders = self.store.folders()
-        sweeps = read_sweeps(self.store)
-        parent_setting = cache(partial(_setting_of, folders))
-        runs = []
-        for run_id, folder in folders.items():
-            if run_ids is not None and run_id not in run_ids:
-                continue
-            try:
-                known = self._record(folder, live_owners)
-            except UserError as error:
-                if not being_created(folder, live_owners):
-                    log.warning("left out: %s", error)
-                continue
-            run = RunRecord(known, known.setting, [s for s in sweeps if run_id in s.runs])
-            if run["parent"]:
-                run[PARENT_SETTING] = parent_setting(run["parent"])
-            runs.append(run)
-        _keep_metric_versions_apart(runs, folders)
-        return sorted(runs, key=itemgetter("recipe", *SIZES, "seed"))
-
-    def _record(self, folder: RunFolder, live_owners: LiveOwners) -> RunRecord:
-        stamp = None
-        with suppress(OSError):  # before reading, so that a change meanwhile shows next time
-            file = (folder.path / "result.json").stat()
-            stamp = file.st_ino, file.st_mtime_ns, file.st_size
-        before, run = self._finished.get(folder.run_id, (None, None))
-        if run and stamp == before:
-            return run
-        config, seed = folder.setting()
-        setting = self._settings.setdefault(id(config), Setting(config))
-        run = RunRecord(setting.cells, setting)
-        run.update(_outcome(folder, config, live_owners), seed=seed)
-        if stamp and run.done:
-            self._finished[folder.run_id] = stamp, run
-        return run
-
-
 def result_rows(
     store: Store, run_ids: Container[str] | None = None, live_owners: LiveOwners | None = None
 ) -> Runs:
     """Return a record for each run of the store, or for each of these, less the damaged ones."""
-    return RecordReader(store).read(run_ids, live_owners)
+    folders = store.folders()
+    reader = RecordReader(folders, read_sweeps(store), live_owners or LiveOwners(store))
+    wanted = [folder for i, folder in folders.items() if run_ids is None or i in run_ids]
+    return as_table(list(filter(None, map(reader.read, wanted))), folders)
+
+
+class RecordReader:
+    """Reads runs one by one, given what the store holds at one moment."""
+
+    def __init__(
+        self, folders: Mapping[str, RunFolder], sweeps: list[Sweep], live_owners: LiveOwners
+    ) -> None:
+        self._sweeps = sweeps
+        self._live_owners = live_owners
+        self._settings: dict[int, Setting] = {}  # the seeds of a setting share one config object
+        self._parent_setting = cache(partial(_setting_of, folders))
+
+    def read(self, folder: RunFolder) -> RunRecord | None:
+        """Return a run's record, or None if it is damaged or is being created."""
+        try:
+            config, seed = folder.setting()
+            outcome = _outcome(folder, config, self._live_owners)
+        except UserError as error:
+            if not being_created(folder, self._live_owners):
+                log.warning("left out: %s", error)
+            return None
+        setting = self._settings.setdefault(id(config), Setting(config))
+        sweeps = [sweep for sweep in self._sweeps if outcome["run_id"] in sweep.runs]
+        run = RunRecord(setting.cells, setting, sweeps)
+        run.update(outcome, seed=seed)
+        if run["parent"]:
+            run[PARENT_SETTING] = self._parent_setting(run["parent"])
+        return run
+
+
+def as_table(runs: Runs, folders: Mapping[str, RunFolder]) -> Runs:
+    """Return records in their usual order, and with columns that mean the same in all of them."""
+    runs = sorted(runs, key=itemgetter("recipe", *SIZES, "seed"))
+    _keep_metric_versions_apart(runs, folders)
+    return runs
 
 
 def _keep_metric_versions_apart(runs: Runs, folders: Mapping[str, RunFolder]) -> None:
@@ -87,11 +76,12 @@ def _keep_metric_versions_apart(runs: Runs, folders: Mapping[str, RunFolder]) ->
     versions_in = cache(lambda run_id: folders[run_id].metric_versions())
     for column in all_columns(runs):
         name = column.removeprefix(EXTRA)
-        scored = [run for run in runs if column in run] if name != column else []
-        versions = [versions_in(run["run_id"]).get(name, "old") for run in scored]
+        scored = [i for i, run in enumerate(runs) if column in run] if name != column else []
+        versions = [versions_in(runs[i]["run_id"]).get(name, "old") for i in scored]
         if len(set(versions)) > 1:
-            for run, version in zip(scored, versions, strict=True):
-                run[f"{column}@{version}"] = run.pop(column)
+            for i, version in zip(scored, versions, strict=True):
+                runs[i] = runs[i] | {f"{column}@{version}": runs[i][column]}  # a copy
+                del runs[i][column]
             log.warning(
                 "each version of the metric %s has its own column: `lewis-hydra rescore --metric "
                 "%s=MODULE.FUNCTION` scores all runs alike (for a probe, launch with redo=true)",

@@ -2,9 +2,7 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -14,11 +12,11 @@ import lewis_hydra
 from lewis_hydra.analysis.design import Design
 from lewis_hydra.analysis.records import RunRecord, all_columns
 from lewis_hydra.analysis.result_tables import read_results
-from lewis_hydra.analysis.rows import RecordReader, result_rows
+from lewis_hydra.analysis.rows import result_rows
 from lewis_hydra.analysis.settings import setting_keys, summarise
 from lewis_hydra.config import setting_id
 from lewis_hydra.errors import UserError
-from lewis_hydra.store import RunFolder, Store
+from lewis_hydra.store import Store
 from lewis_hydra.store.sweeps import Sweep, record
 from lewis_hydra.tables import as_csv
 from tests.support.commands import ROOT
@@ -210,21 +208,6 @@ def test_a_summary_keeps_apart_a_tasks_settings_with_as_many_inputs(outputs):
     header, *lines = command("results", outputs, "--summary").out.splitlines()
     assert header.split()[:2] == ["i_att", "i_val"]
     assert "0.125" in lines[0] and "0.875" in lines[1]
-
-
-def test_a_reader_reads_again_only_what_changed(outputs):
-    kept, rescored, removed = (plant(outputs, {"seed": seed}) for seed in range(3))
-    waiting = plant(outputs, {"seed": 3}, unfinished=True)
-    reader = RecordReader(Store.at(outputs))
-    reader.read()[0]["topsim"] = "a caller's change"
-    rescored.write_result(rescored.result() | {"topsim": 0.9})
-    shutil.rmtree(removed.path)
-    waiting.finish(kept.result(), [], {}, {})
-    with patch.object(RunFolder, "result", autospec=True, side_effect=RunFolder.result) as result:
-        again = reader.read()
-    assert {call.args[0] for call in result.call_args_list} == {rescored, waiting}
-    assert again == result_rows(Store.at(outputs))
-    assert [run["topsim"] for run in again] == [0.3, 0.9, 0.3]
 
 
 def test_a_recorded_interpolation_makes_replicates_of_any_key(outputs):

@@ -38,7 +38,7 @@ def _curve(
     if not runs:
         return
     logged = {run["run_id"]: pairs(histories[run["run_id"]], "step", column) for run in runs}
-    starts = _stage_starts([histories[name] for name in logged])
+    starts = stage_starts([histories[name] for name in logged])
     steps = np.unique([step for at, _ in logged.values() for step in at])
     if len(steps) > _CURVE_POINTS:
         steps = steps[np.geomspace(1, len(steps), _CURVE_POINTS).round().astype(int) - 1]
@@ -54,7 +54,7 @@ def _curve(
         yield {"step": int(step), **mean.cells("mean"), "stage": stage}
 
 
-def _stage_starts(histories: list[list[Json]]) -> dict[int, str | None]:
+def stage_starts(histories: list[list[Json]]) -> dict[int, str | None]:
     """Return the stages' names, by the step after which each begins in the median run."""
     starts: dict[tuple[int, str | None], list[int]] = {}
     for history in histories:
