@@ -276,7 +276,7 @@ def column_name(key: str) -> str:
 def _key_columns(schema: type, prefix: str = "") -> Iterator[Column]:
     """Yield a column for each key that enters a run's id."""
     for key in keys_of(schema).values():
-        if key.in_id == "never":
+        if key.in_id == "never" or key.name == "parent_language":  # which `parent` shows if needed
             continue
         dotted = prefix + key.name
         if key.section:

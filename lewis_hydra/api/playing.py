@@ -86,7 +86,7 @@ class Players:
     def _inputs(self, given: ArrayLike, function: str) -> Tensor:
         game = self.config.game
         if not game.has_features:
-            return _whole_numbers(given, game.sizes, function)
+            return _whole_numbers(given, game.input_sizes, function)
         array, one = np.asarray(given), tuple(self.task.inputs.shape[1:])
         fits = array.shape[-len(one) :] == one and array.size and array.dtype.kind in "biuf"
         if not fits or not np.isfinite(array).all():

@@ -46,8 +46,11 @@ class Found(TypedDict):
     features: int  # their width, or 0
     splits: dict[str, int] | None  # their sizes, if the objects came already split
     image: NotRequired[list[int]]  # [channels, height, width]
+    input_values: NotRequired[list[int]]  # as `values`, if Sender sees other whole numbers
+    meanings: NotRequired[int]  # how many there are, if some inputs of a task share one
+    shares: NotRequired[dict[str, int]]  # each split's size then, since those stay together
     names: NotRequired[str]  # the stored copy of the user's words for them
-    files: NotRequired[str]  # the stored copy of the files that a task read
+    files: NotRequired[str]  # the files that a task read, in a run that version 0.3.0 stored
     read: NotRequired[str]  # a line for the plan
 
 
@@ -158,8 +161,8 @@ class GameConfig:
     that settles it. Sender sees the features if there are any, and reconstruction needs attributes.
     A `split` column says `train`, `validation` or `test` for each object, and any other name there
     makes a further test set. A `frequency` column gives the frequencies. An object that stands in
-    several rows is one object, whose rows add up to its frequency, so a test object is always
-    unseen.
+    several rows is one object, whose rows add up to its frequency. If they differ in their split or
+    their attributes, the file is refused.
 
     The numbers that were read enter the id. The file's name and your words for the values do not,
     so a run keeps the words of the launch that made it. The data is stored once, however many runs
@@ -188,6 +191,11 @@ class GameConfig:
     With false, the first row is an object, and the columns go by their positions from 0.
     """
 
+    keep_case: bool | None = operational(None)
+    """Whether `a` and `A` are two values in `game.data`, or two symbols in a language file. With
+    null they are one, but a file in which the difference may be meant is refused.
+    """
+
     standardize: bool = optional(True, engines=FAST, acts_if=[_WITH_FEATURES])
     """Whether features are scaled to mean 0 and standard deviation 1. Each feature, or each channel
     of an image, is scaled by its mean and deviation in training, so any scale works. False leaves
@@ -206,14 +214,16 @@ class GameConfig:
     - `right(output, target)` returns [batch], true or false. Its mean is the accuracy.
     - `targets` is optional, [inputs, ...]. `target` is taken from it, or else from `inputs`.
     - `context` is optional, [inputs, columns]. Receiver sees it besides the message.
+    - `attributes` is optional, [inputs, n] whole numbers: what the messages are about. They are
+      scored in place of `inputs`, and rows with the same attributes fall into the same split.
+    - `split` is optional, with a name for each row, as in `game.data`.
     - `extras(output, target)` is optional, and returns a dictionary of [batch] values. Each mean is
       logged at every evaluation as `metric_NAME`, `metric_NAME_val` and `metric_NAME_test`.
 
     The arrays are read when the launch is planned, with the random generators seeded by
-    `game.split_seed`. They are stored and enter the id, which therefore follows any file that they
-    come from. Their rows are split and weighted like any inputs. Each run builds the class again
-    for its functions. If those need other tensors on a GPU, make the class a `torch.nn.Module` with
-    buffers.
+    `game.split_seed`. They are stored and enter the id. Rows that agree in everything are one
+    object, and add up to its frequency. Each run builds the class again for its functions. If those
+    need other tensors on a GPU, make the class a `torch.nn.Module` with buffers.
     """
 
     view: Any = optional(None, names="class", engines=ON_CPU)
@@ -254,6 +264,11 @@ class GameConfig:
         return self.values or [self.i_val] * self.i_att
 
     @property
+    def input_sizes(self) -> list[int]:
+        """The number of values in each column of what Sender sees, unless it sees features."""
+        return (self.found and self.found.get("input_values")) or self.sizes
+
+    @property
     def has_features(self) -> bool:
         """Whether Sender sees measured numbers or images, and not one-hot attributes."""
         return bool(self.found and self.found["features"])
@@ -279,14 +294,15 @@ class GameConfig:
 
         Then nothing can be tested, since Sender has no way to know a value that it never saw.
         """
-        return not self.has_features and self.sizes == [self.n_inputs]
+        n_meanings = (self.found and self.found.get("meanings")) or self.n_inputs
+        return not self.has_features and self.sizes == [n_meanings]
 
     @property
     def n_features(self) -> int:
         """The width of what Sender sees. Smaller attributes are padded to the largest."""
         if self.found and self.has_features:
             return self.found["features"]
-        return len(self.sizes) * max(self.sizes)
+        return len(self.input_sizes) * max(self.input_sizes)
 
     @property
     def n_inputs(self) -> int:
@@ -303,8 +319,8 @@ class GameConfig:
 
     @property
     def n_train(self) -> int:
-        if self.given_split:
-            return self.given_split["train"]
+        if self._counted_splits:
+            return self._counted_splits["train"]
         return self._n_to_split - self.n_test - self.n_validation
 
     def candidates_in(self, split: str) -> int:
@@ -316,13 +332,18 @@ class GameConfig:
         return max(map(self.candidates_in, SPLITS))
 
     @property
+    def _counted_splits(self) -> dict[str, int]:
+        """The size of each split, where it does not follow from the fractions."""
+        return (self.found and self.found.get("shares")) or self.given_split
+
+    @property
     def _n_to_split(self) -> int:
         """The number of inputs in all splits. The released split leaves out those with a 0."""
         return prod(n - 1 for n in self.sizes) if self.split == "released" else self.n_inputs
 
     def _set_aside(self, split: str, fraction: float) -> int:
-        if self.given_split:
-            return self.given_split[split]
+        if self._counted_splits:
+            return self._counted_splits[split]
         if self.split == "released" or not fraction:
             return int(fraction * self._n_to_split)
         return max(1, round(fraction * self.n_inputs))
@@ -361,7 +382,7 @@ class GameConfig:
 
     def _check_frequencies(self) -> None:
         weights = self.frequencies
-        if weights in ("uniform", "zipf") or (weights == "data" and self.data):
+        if weights in ("uniform", "zipf") or (weights == "data" and self.found):
             return
         if not isinstance(weights, list):
             raise UserError(f"game.frequencies must be uniform, zipf or a list, not {weights!r}")

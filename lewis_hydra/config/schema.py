@@ -72,6 +72,11 @@ class Config:
     the parent first. `experiment=transmission` chooses parents for you.
     """
 
+    parent_language: str | None = optional(None, engines=FAST, from_planning=True)
+    """Not for typing: a checksum of the parent's language. If the parent is trained again and finds
+    another language, its learners are new runs.
+    """
+
     language: str | None = optional(None, names="file", engines=FAST)
     """A file with a language that a new Receiver learns. The run is a learner, as with `parent`,
     and `language=a.csv,b.csv` sweeps over files.

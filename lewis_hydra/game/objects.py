@@ -1,14 +1,14 @@
 """A game's inputs, how frequent each is, and which of them are kept out of training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lewis_hydra.config.game import GameConfig
+from lewis_hydra.config.game import Found, GameConfig
 from lewis_hydra.errors import UserError
 
 Integers = NDArray[np.int64]
@@ -27,6 +27,11 @@ class Objects:
     splits: dict[str, Integers]  # the items of each of `game.splits`, in a random order
     holdout: Integers  # the released split's items with exactly one 0; otherwise empty
     weights: NDArray[np.float64] | None  # [n] relative frequencies, unless they are uniform
+
+    @property
+    def inputs(self) -> NDArray[Any]:
+        """What Sender sees of each item, before it is made one-hot or standardized."""
+        return self.arrays.get("inputs", self.arrays.get("features", self.attributes))
 
 
 def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
@@ -54,9 +59,13 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
         items = items[zeros == 0]
     if "split" in arrays:
         splits = {name: items[arrays["split"][items] == i] for i, name in enumerate(game.splits)}
+    elif "meanings" in arrays:
+        of_meanings = make_objects(*_one_row_for_each_meaning(game, arrays)).splits
+        meanings = arrays["meanings"][items]
+        splits = {name: items[np.isin(meanings, own)] for name, own in of_meanings.items()}
     else:
         # Sender cannot know a one-hot value that it never saw; features need no such care.
-        covered = game.split == "text" and "features" not in arrays
+        covered = game.split == "text" and not game.has_features
         spare = _spare(attributes[items], game) if covered else np.arange(len(items))
         test, validation, _ = np.split(spare, [game.n_test, game.n_test + game.n_validation])
         train = np.delete(items, np.concatenate([test, validation]))
@@ -64,12 +73,23 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
     return Objects(attributes, arrays, splits, holdout, _weights(game, arrays))
 
 
-def check_shares(game: GameConfig, arrays: Arrays) -> None:
-    """Refuse a test or validation share that a user's data, or a thin sample, cannot spare."""
-    splits = make_objects(game, arrays).splits
-    spared = game.n_inputs - len(splits["train"])
+def _one_row_for_each_meaning(game: GameConfig, arrays: Arrays) -> tuple[GameConfig, Arrays]:
+    """Return the game and the arrays of a task's meanings, which are what is split."""
+    _, first = np.unique(arrays["meanings"], return_index=True)
+    features = game.n_features if game.has_features else 0
+    found = Found(inputs=len(first), values=game.sizes, features=features, splits=None)
+    game = replace(game, found=found, frequencies="uniform")
+    return game, {"attributes": arrays["attributes"][first]}
+
+
+def split_sizes(game: GameConfig, arrays: Arrays) -> dict[str, int]:
+    """Count each split's inputs. Refuse a share that the data, or a thin sample, cannot spare."""
+    if "meanings" in arrays:
+        split_sizes(*_one_row_for_each_meaning(game, arrays))
+    sizes = {name: len(items) for name, items in make_objects(game, arrays).splits.items()}
+    spared = game.n_inputs - sizes["train"]
     wanted = game.n_inputs - game.n_train
-    if spared < wanted:
+    if spared < wanted and "meanings" not in arrays:
         other_way = "give the data a `split`" if arrays else "raise game.sample"
         raise UserError(
             f"game.test_fraction={game.test_fraction} and game.validation_fraction="
@@ -77,6 +97,7 @@ def check_shares(game: GameConfig, arrays: Arrays) -> None:
             f"only {spared:,} can be spared, since every value must stay in training. Lower them "
             f"to {spared * 1000 // game.n_inputs / 1000:g} in all, or {other_way}"
         )
+    return sizes
 
 
 def _sampled(game: GameConfig, random: np.random.RandomState) -> Integers:

@@ -50,6 +50,8 @@ def agrees(key: str, asked: Any, held: Any) -> bool:
         return all(agrees(f"{key}.{k}", asked.get(k), held.get(k)) for k in keys)
     if isinstance(asked, list) and isinstance(held, list):
         return len(asked) == len(held) and all(map(partial(agrees, key), asked, held))
+    if key == "parent_language":  # an export names one, and the parent may find another here
+        return True
     names_a_run = key == "parent" or (key in DECLARED and DECLARED[key].names == "run")
     if names_a_run and asked and held:
         return bool(held.startswith((Path(asked).name, Path(asked).name.rpartition("-")[2])))

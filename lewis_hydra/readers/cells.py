@@ -64,9 +64,11 @@ def scalars(cells: list[object], table: Table) -> list[str]:
     return texts
 
 
-def folded(value: object) -> str:
+def folded(value: object, *, keep_case: bool = False) -> str:
     """Reduce a value to what is left however it was typed: no case, width or final full stop."""
-    text = unicodedata.normalize("NFKC", str(value)).casefold().strip()
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    if not keep_case:
+        text = text.casefold()
     text = re.sub(r"^'(?=[=+\-@])", "", text)  # the guard against formulas that we write
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text).rstrip(".")
 
@@ -87,15 +89,15 @@ def two_spellings(one: str, other: str) -> str:
     return f"{one!r} and {other!r} may be the same: spell them alike, or say --keep-case"
 
 
-def number_values(values: Any) -> tuple[Codes, list[str]]:
+def number_values(values: Any, *, keep_case: bool = False) -> tuple[Codes, list[str]]:
     """Number an attribute's values in sorted order, and list each number's value as first spelt.
 
-    In a list of text, letter case tells no values apart, 2 is 2.0, and 2 comes before 10.
+    In a list of text, 2 is 2.0, 2 comes before 10, and letter case counts only if it is kept.
     """
     keys = values
     if isinstance(values, list):
         spellings, which = np.unique(values, return_inverse=True)
-        words = [folded(spelling) for spelling in spellings]
+        words = [folded(spelling, keep_case=keep_case) for spelling in spellings]
         as_numbers = numbers(words)
         keys = (np.array(words) if as_numbers is None else as_numbers)[which]
     _, first, codes = np.unique(keys, return_index=True, return_inverse=True)

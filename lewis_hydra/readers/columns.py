@@ -74,13 +74,13 @@ class AttributeGuess:
         word = _stray_word(cells)
         return word and f"has {word!r} among numbers"
 
-    def check(self, advice: str) -> None:
+    def check(self, advice: str, features: Collection[int] = ()) -> None:
         """Refuse columns or a row that do not fit. `advice` says how to name the columns."""
         table = self.table
         objections = [
             f"column {_title(table, column)} {reason}"
             for column in self.columns
-            if (reason := self._objection(column))
+            if column not in features and (reason := self._objection(column))
         ]
         if objections:
             raise UserError(f"{', and '.join(objections[:4])}: {advice}")

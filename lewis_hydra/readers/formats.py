@@ -38,6 +38,7 @@ from lewis_hydra.readers.table import (
 )
 
 _UNZIPPED_TORCH = b"\x80\x02\x8a\x0a"
+_JSON_LINES = (".jsonl", ".ndjson")
 _AS_RECORDS = 'give a record for each input, as in {"colour": "red", "message": "4 0 1"}'
 _BY_POSITION = "give positions from 0, as in --message 0 --attributes 1"
 
@@ -56,11 +57,14 @@ def from_file(path: Path, options: ReadOptions) -> Table:
                 return _from_arrays("NPZ arrays", dict(loaded))
             return _from_messages(loaded)
     text = "" if members else decode(data)
-    if path.suffix.lower() in (".jsonl", ".ndjson"):
-        return _from_json_lines(text, options)
-    if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[{", "[[")):
-        return _from_json(text, options)
+    if is_json(path, text):
+        return from_json(path, text, options)
     return _from_table(data, text, options)
+
+
+def is_json(path: Path, text: str) -> bool:
+    named_so = path.suffix.lower() in (".json", *_JSON_LINES)
+    return named_so or text.lstrip().startswith(("{", "[{", "[["))
 
 
 def _from_table(data: bytes, text: str, options: ReadOptions) -> Table:
@@ -106,8 +110,10 @@ def _is_printed_log(text: str) -> bool:
     return bool(re.search(r"(?m)^MESSAGES\s+\[\[| -> (message: )?[\d,]+ -> ", text))
 
 
-def _from_json(text: str, options: ReadOptions) -> Table:
+def from_json(path: Path, text: str, options: ReadOptions) -> Table:
     """Read a list of rows, an object of columns, a list of rows in an object, or JSON Lines."""
+    if path.suffix.lower() in _JSON_LINES:
+        return _from_json_lines(text, options)
     try:
         data = _parse_json(text, 0)
     except UserError as error:

@@ -1,19 +1,28 @@
 """Fit a language file to a game, so that a Sender can speak it or agents can imitate it."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from lewis_hydra.config.channel import ChannelConfig
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.language import PAD, Codes
-from lewis_hydra.readers.cells import folded, number_values
+from lewis_hydra.metrics.language import PAD, Codes, row_numbers
+from lewis_hydra.readers.cells import folded, number_values, numbers
 from lewis_hydra.readers.language_columns import detect_message
 from lewis_hydra.readers.languages import Reading, interpret, read_table
 from lewis_hydra.readers.options import ReadOptions
 from lewis_hydra.readers.table import Table, listed, plain
 from lewis_hydra.store.objects import ObjectNames
+
+Keys = Sequence[object]
+_BY_OBJECT = (
+    "To tell apart objects whose attributes are the same, put just before the message a column "
+    "`object` with each one's row in the game's data, from 0"
+)
 
 
 def read_given_language(
@@ -24,6 +33,7 @@ def read_given_language(
     names: ObjectNames | None = None,
     rows: Codes | None = None,
     needed: Codes | None = None,
+    keep_case: bool = False,
 ) -> Codes:
     """Return each object's symbols, as [objects, c_len] with `c_voc` from a message's end on.
 
@@ -33,21 +43,28 @@ def read_given_language(
     """
     names = names or ObjectNames.numbering(attributes)
     table = read_table(Path(file).expanduser(), ReadOptions())
+    # If the game itself has both `a` and `A`, they must be kept apart.
+    keep_case = keep_case or any(len({*map(folded, own)}) < len(own) for own in names.values)
     column = _column_of_names(table, names)
     try:
-        reading, *others = interpret(table, _options(table, channel, names, column))
+        options = replace(_options(table, channel, names, column), keep_case=keep_case)
+        reading, *others = interpret(table, options)
     except UserError as error:
-        advice = ". A launch takes none of `score`'s options, so save it to need none"
-        raise UserError(f"{error}{advice * ('--' in str(error))}") from None
+        problem = str(error).replace("--keep-case", "game.keep_case=true")
+        if "--" in problem:
+            problem += ". A launch takes none of `score`'s options, so save it to need none"
+        raise UserError(problem) from None
     if others:
         raise UserError(f"it holds {len(others) + 1} languages: give a file with one")
-    said, wanted = _keys(reading, attributes, names, rows, by_name=column is not None)
+    game = _Game(attributes, names, rows, keep_case)
+    said, wanted = game.keys(table, reading, by_name=column is not None)
     messages = _symbols(reading, channel)
     first: dict[object, int] = {}  # each input's first row
     for row, key in enumerate(said):
         if (messages[first.setdefault(key, row)] != messages[row]).any():
             places = f"{table.place(first[key])} and {table.place(row)}"
-            raise UserError(f"{places} give one input two messages")
+            advice = f". {_BY_OBJECT}" if game.has_alike_objects else ""
+            raise UserError(f"{places} give one input two messages{advice}")
     found = np.array([first.get(key, PAD) for key in wanted])
     needed = np.arange(len(found)) if needed is None else np.sort(needed)
     if len(missing := needed[found[needed] == PAD]):
@@ -56,6 +73,8 @@ def read_given_language(
             f"it has no message for {len(missing):,} of the game's {len(needed):,} inputs, "
             f"such as {example}"
         )
+    if column is not None or reading.objects is not None:
+        game.check_attributes(table, found)
     return np.where(found[:, None] == PAD, PAD, messages[found])
 
 
@@ -89,46 +108,82 @@ def _options(
     )
 
 
-def _keys(
-    reading: Reading, attributes: Codes, names: ObjectNames, rows: Codes | None, *, by_name: bool
-) -> tuple[list[object], list[object]]:
-    """Identify each row of the file, and each object of the game, in the same terms."""
-    inputs = reading.language.inputs
-    words = [
-        [folded(values[code]) for code in column]
-        for values, column in zip(reading.names.values, inputs.T, strict=True)
-    ]
-    if by_name:
-        return [*map(" ".join, zip(*words, strict=True))], [*map(folded, names.objects or ())]
-    alike = len(np.unique(attributes, axis=0)) < len(attributes)  # then their features differ
-    if alike and reading.objects is not None and rows is not None:
-        return reading.objects.tolist(), rows.tolist()
-    if alike or not words:
-        if len(inputs) != len(attributes):
+@dataclass
+class _Game:
+    """A game's objects, with which a file's rows are matched."""
+
+    attributes: Codes
+    names: ObjectNames
+    rows: Codes | None
+    keep_case: bool
+
+    @cached_property
+    def has_alike_objects(self) -> bool:
+        """Whether some objects have the same attributes, so that only their features differ."""
+        return bool(row_numbers(self.attributes).max() + 1 < len(self.attributes))
+
+    def keys(self, table: Table, reading: Reading, *, by_name: bool) -> tuple[Keys, Keys]:
+        """Identify each row of the file, and each object of the game, in the same terms."""
+        words = [
+            [values[code] for code in column]
+            for values, column in zip(reading.names.values, reading.language.inputs.T, strict=True)
+        ]
+        if by_name:
+            called = map(" ".join, zip(*words, strict=True))
+            return [*map(folded, called)], [*map(folded, self.names.objects or ())]
+        if self.has_alike_objects and reading.objects is not None and self.rows is not None:
+            return reading.objects.tolist(), self.rows.tolist()
+        in_order = range(len(self.attributes))
+        if not words:
+            self._check_order(table, reading.account["ignored"])
+            return in_order, in_order
+        if len(words) != len(self.names.attributes):
+            advice = f". {_BY_OBJECT}" if self.has_alike_objects else ""
             raise UserError(
-                f"its {len(inputs):,} messages must be those of the game's {len(attributes):,} "
-                "objects in order, since no attributes or names say whose they are"
+                f"it has the attributes {listed(reading.names.attributes)}, and the game has "
+                f"{listed(self.names.attributes) or 'none'}{advice}"
             )
-        return [*range(len(inputs))], [*range(len(inputs))]
-    if len(words) != len(names.attributes):
-        raise UserError(
-            f"it has the attributes {listed(reading.names.attributes)}, and the game has "
-            f"{listed(names.attributes)}"
-        )
-    codes = map(_game_codes, words, names.attributes, names.values)
-    return [*zip(*codes, strict=True)], [*map(tuple, attributes.tolist())]
+        said = [*zip(*map(self._codes, words, range(len(words))), strict=True)]
+        wanted = [*map(tuple, self.attributes.tolist())]
+        return (in_order, in_order) if said == wanted else (said, wanted)
 
+    def check_attributes(self, table: Table, found: Codes) -> None:
+        """Refuse a match by name or by number that a column of an attribute contradicts."""
+        items = np.flatnonzero(found != PAD)
+        header = [*map(plain, table.header)]
+        for attribute, name in enumerate(self.names.attributes):
+            if plain(name) in header:
+                cells = table.columns[header.index(plain(name))]
+                codes = self._codes([cells[row] for row in found[items]], attribute)
+                for item in items[codes != self.attributes[items, attribute]][:1]:
+                    place = table.place(found[item])
+                    raise UserError(f"{place} has another {name} than its object in the game")
 
-def _game_codes(words: list[str], attribute: str, values: list[str]) -> list[int]:
-    """Return the game's numbers for an attribute's values in the file."""
-    own = {folded(value): code for code, value in enumerate(values)}
-    if set(words) <= own.keys():
-        return [own[word] for word in words]
-    numbered = list(own) == [*map(str, range(len(own)))]
-    if numbered and len(set(words)) == len(own):  # as `game.data` would number them
-        return [*map(int, number_values(words)[0])]
-    unknown = min(set(words) - own.keys())
-    raise UserError(f"the game's {attribute} has no value {unknown!r}, only {listed(values)}")
+    def _check_order(self, table: Table, indexes: list[str]) -> None:
+        """Refuse messages without inputs, unless they can be the objects' in order."""
+        numbered = (numbers(table.columns[table.header.index(name)]) for name in indexes)
+        shuffled = any(index is not None and (np.diff(index) < 0).any() for index in numbered)
+        if shuffled or len(table.numbers) != len(self.attributes):
+            raise UserError(
+                f"its {len(table.numbers):,} messages must be those of the game's "
+                f"{len(self.attributes):,} objects in order, since no attributes or names say "
+                f"whose they are{', but its index is out of order' if shuffled else ''}"
+            )
+
+    def _codes(self, cells: list[str], attribute: int) -> list[int]:
+        """Return the game's numbers for an attribute's values in the file."""
+        fold = cache(partial(folded, keep_case=self.keep_case))
+        values = self.names.values[attribute]
+        words = [fold(str(cell)) for cell in cells]
+        own = {fold(value): code for code, value in enumerate(values)}
+        if set(words) <= own.keys():
+            return [own[word] for word in words]
+        numbered = list(own) == [*map(str, range(len(own)))]
+        if numbered and len(set(words)) == len(own):  # as `game.data` would number them
+            return [*map(int, number_values(words, keep_case=self.keep_case)[0])]
+        unknown = min(set(words) - own.keys())
+        name = self.names.attributes[attribute]
+        raise UserError(f"the game's {name} has no value {unknown!r}, only {listed(values)}")
 
 
 def _symbols(reading: Reading, channel: ChannelConfig) -> Codes:
@@ -148,8 +203,8 @@ def _symbols(reading: Reading, channel: ChannelConfig) -> Codes:
     if len(symbols) > channel.c_voc:
         raise UserError(f"it has {len(symbols):,} symbols, and channel.c_voc={channel.c_voc}")
     if set(symbols) <= set(map(str, range(channel.c_voc))):
-        numbers = [*map(int, symbols)]
+        codes = [*map(int, symbols)]
     else:
-        numbers = np.argsort(np.argsort(symbols)).tolist()
+        codes = np.argsort(np.argsort(symbols)).tolist()
     said = np.pad(language.messages, [(0, 0), (0, channel.c_len - longest)], constant_values=PAD)
-    return np.asarray(np.array([*numbers, channel.c_voc])[said])  # PAD picks the last
+    return np.asarray(np.array([*codes, channel.c_voc])[said])  # PAD picks the last

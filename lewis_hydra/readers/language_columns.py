@@ -1,6 +1,7 @@
 """Find the message among a language's columns, and notice a table that holds several languages."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -129,7 +130,9 @@ def _check_for_groups(table: Table, attributes: list[int], groups: list[int]) ->
         raise UserError(f"{listed(suspects)} may be attributes or bookkeeping: {_ADVICE}")
 
 
-def check_pooling(table: Table, language: Language, ignored: list[int], groups: list[int]) -> None:
+def check_pooling(
+    table: Table, language: Language, ignored: list[int], groups: list[int], by: list[str]
+) -> None:
     """Refuse a table in which an unused column may say whose an input's several messages are."""
     if not ignored or not language.inputs.shape[1]:
         return
@@ -147,5 +150,5 @@ def check_pooling(table: Table, language: Language, ignored: list[int], groups: 
     if suspects:
         raise UserError(
             f"rows that differ in {listed(suspects)} may be of several languages: score each "
-            "with --by, or pool them with --by none"
+            f"with --by, or pool them with --by {shlex.quote(','.join([*by, 'none']))}"
         )

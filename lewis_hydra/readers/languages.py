@@ -84,18 +84,18 @@ def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Read
     table = as_a_runs_file(_picked(table, options))
     implied = {key: value for key, value in table.defaults.items() if not getattr(options, key)}
     options = replace(options, **implied)
-    by = table.find_all(options.by, "--by")
-    labels = {name: _labels(table, i, options) for name, i in zip(options.by, by, strict=False)}
+    pooled = "none" in options.by and "none" not in table.header
+    by = {name: table.find(name, "--by") for name in options.by if not pooled or name != "none"}
+    labels = {name: _labels(table, column, options) for name, column in by.items()}
     groups = numbered(zip([0] * len(table.numbers), *labels.values(), strict=True))
     check_limit(max(groups) + 1, MAX_LANGUAGES, "languages")
     roles = assign_roles(table, options, groups)
     language, names, symbols, account = _language(table, roles, options)
 
-    used = {*roles.attributes, *roles.features, *roles.frequency, *roles.message, *by}
+    used = {*roles.attributes, *roles.features, *roles.frequency, *roles.message, *by.values()}
     ignored = [i for i in range(len(table.header)) if i not in used]
-    pooled = options.by and not by
     if not pooled and table.objects is None:
-        check_pooling(table, language, ignored, groups)
+        check_pooling(table, language, ignored, groups, list(by))
     for warning in table.warnings:
         log.warning("%s%s", prefix, warning)
     account |= {"ignored": [table.header[i] for i in ignored], "warnings": table.warnings}

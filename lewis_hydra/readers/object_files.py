@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ from lewis_hydra.config.game import READING_KEYS, GameConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers import cells
 from lewis_hydra.readers.columns import AttributeGuess, is_bookkeeping
+from lewis_hydra.readers.formats import from_json, is_json
 from lewis_hydra.readers.object_lines import egg_objects, filled_lines, word_vectors
+from lewis_hydra.readers.options import ReadOptions
 from lewis_hydra.readers.table import (
     Table,
     decode,
@@ -28,6 +31,7 @@ from lewis_hydra.readers.table import (
 
 MAX_ARRAYS_GB = 8
 _EGG_TRIALS = "the distinct objects of its trials, which are drawn afresh"
+_AS_RECORDS = 'JSON must be a list with a record for each object, as in [{"colour": "red"}]'
 _NAME_THE_COLUMNS = "name the columns to use with game.attributes=[a,b] or game.features=[x,y]"
 
 
@@ -40,6 +44,7 @@ class ObjectColumns:
     names: Any = None
     split: Any = None
     frequency: Any = None
+    place: Callable[[int], str] = "row {}".format  # names a row for an error
     repeats_count: bool = True  # whether an object in two rows is twice as frequent
     notes: list[str] = field(default_factory=list)  # for the plan's account
 
@@ -49,8 +54,11 @@ def read_columns(path: Path, game: GameConfig) -> ObjectColumns:
     if path.suffix.lower() in (".npy", ".npz"):
         return _from_arrays(_load_arrays(path), game)
     data = read_bytes(path)
-    if not zip_members(data) and all(getattr(game, key) is None for key in READING_KEYS):
-        lines = filled_lines(decode(data))
+    text = "" if zip_members(data) else decode(data)
+    if is_json(path, text):
+        return _from_records(path, text, game)
+    if all(getattr(game, key) is None for key in READING_KEYS):
+        lines = filled_lines(text)
         if egg := egg_objects(lines):
             notes = [_EGG_TRIALS] if egg.from_trials else []
             if egg.labelled:
@@ -65,6 +73,18 @@ def read_columns(path: Path, game: GameConfig) -> ObjectColumns:
     table = rows.table(header=game.header is not False)
     if game.header is None:
         _check_header(table)
+    return _from_table(table, game)
+
+
+def _from_records(path: Path, text: str, game: GameConfig) -> ObjectColumns:
+    if game.header is not None:
+        raise UserError("game.header is for tables, and JSON names its fields")
+    if "{" not in text:
+        raise UserError(_AS_RECORDS)
+    try:
+        table = from_json(path, text, ReadOptions())
+    except UserError as error:  # its advice is for a language
+        raise UserError(f"{str(error).partition(': give')[0]}. {_AS_RECORDS}") from None
     return _from_table(table, game)
 
 
@@ -176,7 +196,7 @@ def _from_table(table: Table, game: GameConfig) -> ObjectColumns:
         raise UserError(f"column {header[twice[0]]!r} is named twice")
     free = [i for i, column in enumerate(table.columns) if i not in taken and width(column)]
 
-    columns = ObjectColumns()
+    columns = ObjectColumns(place=table.place)
     for i in list(free):
         if plain(header[i]) in ("split", "splits") and columns.split is None:
             columns.split = table.filled(i)
@@ -218,7 +238,7 @@ def _attributes_or_features(table: Table, guess: AttributeGuess) -> tuple[list[i
         return [], fractions
     if names := [i for i in guess.columns if i not in fractions and guess.is_like_names(i)]:
         advice = f"say {shlex.quote(f'game.names={table.header[names[0]]}')}, or {advice}"
-    guess.check(advice)
+    guess.check(advice, [i for i in fractions if not is_bookkeeping(table.header[i])])
     if fractions:
         name = table.header[fractions[0]]
         raise UserError(f"column {name!r} has fractions, and others have none: {advice}")
@@ -230,4 +250,8 @@ def _has_fractions(table: Table, column: int) -> bool:
     if cells.holds_vectors(values):
         values = [each for _, each in cells.unpack(table, [column])]
     array = cells.numbers(values)
+    if array is None:  # a few bad cells among numbers will be named when they are read
+        sample = values[:50]
+        good = [cell for cell in sample if cells.numbers([cell]) is not None]
+        array = cells.numbers(good) if 2 * len(good) > len(sample) else None
     return array is not None and bool((array % 1).any())

@@ -1,6 +1,7 @@
 """Put together the parts that a config names: task, agents, engine, and the user's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -40,7 +41,7 @@ from lewis_hydra.training.population import Population
 from lewis_hydra.training.randomness import generators_restored, own_random_numbers
 from lewis_hydra.training.step import Engine
 from lewis_hydra.training.trainer import LANGUAGE, Trainer
-from lewis_hydra.user_code import debugging, sources
+from lewis_hydra.user_code import debugging, opened, sources
 from lewis_hydra.user_code.contracts import check_game_and_agents, check_members
 from lewis_hydra.user_code.games import make_rules
 from lewis_hydra.user_code.given import load_given
@@ -69,8 +70,7 @@ def restore_agents(
     folder: RunFolder, store: Store, snapshot: Arrays | None = None
 ) -> tuple[Task, Population]:
     """Rebuild a finished run's task and agents on the CPU, as they ended or from a snapshot."""
-    parts = _parts_of_finished(folder, store)
-    with generators_restored():
+    with _parts_of_finished(folder, store) as parts:
         agents = Population(parts.config, parts.sender, parts.receiver)
     load_agents(agents, _tensors(snapshot or folder.agents()))
     return parts.task, agents.eval()
@@ -78,8 +78,8 @@ def restore_agents(
 
 def restore_methods(folder: RunFolder, store: Store) -> dict[str, Any]:
     """Rebuild a finished run's methods on the CPU, as they ended, by their names."""
-    parts = _parts_of_finished(folder, store)
-    with generators_restored():  # only what has changed was saved, so they must begin as they did
+    # Only what has changed was saved, so they must begin as they did.
+    with _parts_of_finished(folder, store) as parts:
         trainer = Trainer(replace(parts.config, probes=None), parts)
     methods = trainer.methods.objects
     if methods and METHODS not in checksums(folder.final_result()):
@@ -95,11 +95,14 @@ def restore_methods(folder: RunFolder, store: Store) -> dict[str, Any]:
     return {name_of(key): method for key, method in methods.items()}
 
 
-def _parts_of_finished(folder: RunFolder, store: Store) -> "RunParts":
-    parts = RunParts(folder.config(), store)
-    if parts.config.parent is not None:  # its own files hold the language that it learnt
-        parts.learnt_language = _language_of(folder, parts.task)
-    return parts
+@contextmanager
+def _parts_of_finished(folder: RunFolder, store: Store) -> Iterator["RunParts"]:
+    config = folder.config()
+    with generators_restored(), opened.as_planned(opened.pinned_files(config, store)):
+        parts = RunParts(config, store)
+        if config.parent is not None:  # its own files hold the language that it learnt
+            parts.learnt_language = _language_of(folder, parts.task)
+        yield parts
 
 
 def replayed_guesses(store: Store, folder: RunFolder) -> Json:
@@ -232,14 +235,14 @@ class RunParts:
     def _active_inputs(self, encoder: nn.Module | None) -> int:
         """Count the numbers other than 0 that Sender's first layer gets for a one-hot input."""
         if encoder is None:
-            return len(self.config.game.sizes)
+            return len(self.config.game.input_sizes)
         with own_random_numbers(self.hardware.device, 0):
             return max(1, int(self._encode_an_input(encoder)[0].count_nonzero()))
 
     def _sizes(self) -> dict[str, Any]:
         game = self.config.game
         channel = self.config.channel
-        values = game.sizes or [game.n_features]
+        values = game.input_sizes or [game.n_features]
         sizes = {"i_att": len(values), "i_val": max(values)}
         return sizes | {"c_voc": channel.n_symbols, "c_len": channel.c_len}
 

@@ -16,6 +16,7 @@ from lewis_hydra.store.owners import Owner
 from lewis_hydra.tables import encodable, printable
 from lewis_hydra.tracking.mirror import Mirror
 from lewis_hydra.training.randomness import generators_restored
+from lewis_hydra.user_code.opened import Guard, as_planned
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,9 @@ def attempt(folder: RunFolder, owner: Owner, watcher: Watcher) -> str:
         require_offered_gpu(config)
         # In a notebook, the generators are the user's.
         gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-        with generators_restored(gpus):
-            session = Session(owner.store, claim, config)
+        guard = Guard(config, owner.store)
+        with generators_restored(gpus), as_planned(guard.files), guard:
+            session = Session(owner.store, claim, config, guard)
             mirror = Mirror(owner.store, folder, config.wandb)
             if session.run(watcher):
                 state = "done"
@@ -58,8 +60,10 @@ def attempt_unguarded(folder: RunFolder, owner: Owner) -> None:
     """Train a run for `debug=true`. An error is raised and not recorded."""
     claim = take(folder, owner)
     assert claim is not None  # nobody else knows its store
-    with generators_restored():
-        Session(owner.store, claim, folder.config()).run(lambda *_: True)
+    config = folder.config()
+    guard = Guard(config, owner.store)  # which is not entered, since nothing is stored
+    with generators_restored(), as_planned(guard.files):
+        Session(owner.store, claim, config, guard).run(lambda *_: True)
 
 
 def _end_in_error(claim: Claim, error: BaseException) -> str:

@@ -1,8 +1,10 @@
 """Choose the runs of a launch that are tried before any is queued: one for each kind of game."""
 
 from lewis_hydra.config import Config
+from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import user_classes
 from lewis_hydra.store import Store
+from lewis_hydra.user_code.opened import as_planned, pinned_files
 
 
 def try_own_code(configs: list[Config], store: Store) -> None:
@@ -25,8 +27,16 @@ def try_own_code(configs: list[Config], store: Store) -> None:
     for config in trainings.values():
         from lewis_hydra.runner.trial_run import try_training  # torch only when it is needed
 
-        try_training(config, store)
+        with as_planned(pinned_files(config, store)):
+            try_training(config, store)
     for config in metrics.values():
         from lewis_hydra.user_code.metrics import try_metrics  # and so NumPy
 
-        try_metrics(config, store)
+        with as_planned(pinned_files(config, store)):
+            try_metrics(config, store)
+
+
+def rehearse(config: Config, store: Store) -> None:
+    """Try a run's classes on a small batch, so that the files that they open can be seen."""
+    rows = min(config.batch_size, max(8, config.game.candidates or 0))
+    try_own_code([with_values(config, {"training.batch_size": rows, "device": "cpu"})], store)

@@ -22,9 +22,11 @@ from lewis_hydra.store.claims import Claim
 from lewis_hydra.store.code import library_versions
 from lewis_hydra.store.files import Json, set_aside
 from lewis_hydra.store.folder import BEFORE_CAP, CHECKPOINT, without_metrics
-from lewis_hydra.store.formats import Arrays, Checkpoint, checksum, checksums, encode_arrays
+from lewis_hydra.store.formats import Arrays, Checkpoint, encode_arrays
 from lewis_hydra.training.checkpoints import UnfitCheckpointError
 from lewis_hydra.training.trainer import Evaluation
+from lewis_hydra.user_code.opened import Guard
+from lewis_hydra.user_code.parents import parent_language
 from lewis_hydra.user_code.sources import errors_in_user_code, package_versions
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,8 @@ Watcher = Callable[[int, float | None], bool]  # (step, training accuracy) -> go
 class Session:
     """Drives a trainer, and writes its history, checkpoints and result to the run's folder."""
 
-    def __init__(self, store: Store, claim: Claim, config: Config) -> None:
+    def __init__(self, store: Store, claim: Claim, config: Config, guard: Guard) -> None:
+        self.guard = guard
         self.store = store
         self.claim = claim
         self.config = config
@@ -115,22 +118,26 @@ class Session:
         row["seconds"] = round(self.clock.seconds, 3)
         self.history.append(row)
         if self.trainer.stop_reason is None:  # the last row waits for its exact metrics
-            self.claim.check_held()
+            self._check_before_writing()
             self.folder.append_history(row)
 
     def _save(self, name: str) -> None:
         tensors, progress = self.trainer.state_dict()
         state = {"history": self.history, "seconds": self.clock.seconds, "threads": self.threads}
         state |= self.origin | {"progress": progress, "metrics": self.metrics | self._probes()}
-        self.claim.check_held()
+        self._check_before_writing()
         self.folder.write_checkpoint(_arrays(tensors), progress["step"], state, name)
+
+    def _check_before_writing(self) -> None:
+        self.claim.check_held()
+        self.guard.check()
 
     def _keep_snapshot(self) -> None:
         step = self.trainer.progress.step
         every = self.config.training.snapshot_every
         if every and step % every == 0:
             self.trainer.check_finite()
-            self.claim.check_held()
+            self._check_before_writing()
             self.folder.write_snapshot(step, _arrays(self.trainer.agents_state()))
 
     def _finish(self) -> None:
@@ -142,7 +149,7 @@ class Session:
         self.history[-1] |= final_scores
         if methods := self.trainer.methods.objects:
             files[METHODS] = encode_arrays(_arrays(self.trainer.user_states.save_objects(methods)))
-        self.claim.check_held()
+        self._check_before_writing()
         self.folder.finish(result, self.history, _arrays(self.trainer.agents_state()), files)
 
     def _probes(self) -> dict[str, Json]:
@@ -182,15 +189,6 @@ def starting_point(store: Store, folder: RunFolder, config: Config) -> Checkpoin
     message = "run %s trains afresh, and not on from the capped run %s: %s"
     log.warning(message, folder.run_id, capped.folder.run_id, obstacle or "that is damaged")
     return None
-
-
-def parent_language(store: Store, config: Config) -> str | None:
-    """Return a checksum of a learner's parent's language, which changes if that run is redone."""
-    if config.parent is None:
-        return None
-    parent = store.find(config.parent)
-    names = [name for name in checksums(parent.result() or {}) if name.startswith("language")]
-    return checksum(b"".join(map(parent.read, sorted(names))))
 
 
 class Clock:

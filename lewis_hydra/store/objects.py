@@ -57,7 +57,9 @@ class ObjectNames:
 class ObjectData:
     """The objects that were read from `game.data`, or that a user's task listed."""
 
-    arrays: Arrays  # attributes, rows, and perhaps features, split and frequencies
+    # `attributes` and `rows`, and perhaps `features`, `split` and `frequencies`. A task may add
+    # `targets`, `context`, `meanings`, and `inputs` that Sender sees but metrics do not.
+    arrays: Arrays
     tests: list[str] = field(default_factory=list)  # further test sets, numbered after SPLITS
     names: ObjectNames | None = None
     account: str = ""  # how the file was read, for the plan
@@ -80,10 +82,15 @@ class ObjectData:
         if "split" in arrays:
             names = enumerate([*SPLITS, *self.tests])
             found["splits"] = {name: int((arrays["split"] == i).sum()) for i, name in names}
-        if "features" in arrays:
-            found["features"] = arrays["features"][0].size
-            if arrays["features"].ndim > 2:
-                found["image"] = list(arrays["features"].shape[1:])
+        if "meanings" in arrays:
+            found["meanings"] = int(arrays["meanings"].max()) + 1
+        seen = arrays.get("features", arrays.get("inputs"))
+        if "inputs" in arrays and arrays["inputs"].dtype.kind == "i":
+            found["input_values"] = (arrays["inputs"].max(axis=0) + 1).tolist()
+        elif seen is not None:
+            found["features"] = seen[0].size
+            if seen.ndim > 2:
+                found["image"] = list(seen.shape[1:])
         return found
 
 

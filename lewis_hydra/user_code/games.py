@@ -1,12 +1,6 @@
 """Build a user's own task, the class at `game.task`, and read its objects."""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,116 +9,125 @@ from numpy.typing import NDArray
 
 from lewis_hydra.config.game import MAX_INPUTS, MAX_VALUES, GameConfig
 from lewis_hydra.errors import UserError
-from lewis_hydra.readers.objects import as_features
+from lewis_hydra.readers.objects import as_features, split_numbers
+from lewis_hydra.readers.repeats import check_repeats, first_rows, merge_repeats
 from lewis_hydra.store import Store
-from lewis_hydra.store.code import digest, digests_in, load_files, read_content
 from lewis_hydra.store.objects import FOLDER, Arrays, ObjectData
 from lewis_hydra.training.randomness import generators_restored, seed_cpu_generators
-from lewis_hydra.user_code import sources
-
-_recordings: list[dict[str, Path]] = []  # of `_files_opened`
+from lewis_hydra.user_code import opened, sources
 
 
-def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int], dict[str, Path]]:
-    """Build a user's task, and return it with the sizes that it took and the files that it read."""
+def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int]]:
+    """Build a user's task, and return it with the sizes that it took."""
     make = sources.load(game.task, store)
     sizes = sources.asked_for(make, {"i_att": game.i_att, "i_val": game.i_val})
     if len(sizes) == 2:
-        game.check_size()
-    with generators_restored(), chdir(_folder_to_read_in(game, store)), _files_opened() as files:
+        replace(game, found=None).check_size()
+    with generators_restored():
         seed_cpu_generators(game.split_seed)  # so that random inputs are always the same
-        return make(**sizes), sizes, files
+        return make(**sizes), sizes
 
 
 def pin_own_game(game: GameConfig, pinned: sources.Sources) -> dict[str, Any]:
     """Return the keys that a user's task settles.
 
-    Its objects are copied into `pinned` along with its source, so that the run's id follows any
-    file that they come from.
+    Its objects are copied into `pinned` along with its source, so that they enter the run's id.
     """
-    own = sources.Sources(pinned.folders, pinned.store)
+    own = pinned.draft()
     spec = own.pin(game.task, "game.task")
-    found = game.found if "_source_" in game.task else None
-    own.is_pinned(found)  # collects the files that it read for a stored config
-    with own.in_temporary_store() as store, sources.user_errors("game.task", spec):
-        rules, sizes, paths = make_rules(replace(game, task=spec, found=found), store)
-        data = ObjectData(_objects_of(rules))
-        read = {name: read_content(path) for name, path in paths.items()}
-    code = own.copies.pop(spec["_source_"])
+    code = {n: text for n, text in own.copies.pop(spec["_source_"]).items() if FOLDER not in n}
+    if "_source_" in game.task:
+        code |= opened.files_of_0_3_0(game, own.files)
+    spec = spec | {"_source_": own.add(code)}
+    with (
+        own.in_temporary_store() as store,
+        opened.as_planned(code),
+        sources.user_errors("game.task", spec),
+    ):
+        rules, sizes = make_rules(replace(game, task=spec), store)
+        data = _objects_of(rules, game.frequencies in ("uniform", "data"))
+    del own.copies[spec["_source_"]]
     pinned.copies |= own.copies  # the files that its keywords name
-    code = {name: text for name, text in code.items() if not name.startswith(FOLDER)}
-    task = spec | {"_source_": pinned.add(code | data.files())}
-    found = data.found()
-    if read:  # its objects stand for these in the id, but each run builds the game anew
-        found["files"] = f"read@{pinned.add(read)}"
-    return sizes | {"task": task, "found": found}
+    keys = {"task": spec | {"_source_": pinned.add(code | data.files())}, "found": data.found()}
+    if "frequencies" in data.arrays:
+        return sizes | keys | {"frequencies": "data"}
+    return sizes | keys | ({"frequencies": "uniform"} if game.frequencies == "data" else {})
 
 
-def _folder_to_read_in(game: GameConfig, store: Store) -> Path:
-    """Return the current folder, or the store's copy if the task's files have changed since."""
-    for copy in digests_in(game.found and game.found.get("files")):
-        names = load_files(store, copy)
-        if digest({n: read_content(Path(n)) for n in names if os.path.isfile(n)}) != copy:
-            return store.code / copy
-    return Path.cwd()
+def _objects_of(rules: Any, repeats_count: bool) -> ObjectData:
+    """Return the task's distinct rows as the store keeps them.
+
+    Rows that agree in everything become one. Others that have one meaning stay apart, but share a
+    number in `meanings`, so that they fall into the same split.
+    """
+    arrays = _arrays_of(rules)
+    tests: list[str] = []
+    if getattr(rules, "split", None) is not None:
+        arrays["split"], tests = split_numbers(_for_each_row(rules, "split", "U"))
+    inputs = arrays.get("inputs", arrays.get("features", arrays["attributes"]))
+    alike = first_rows(inputs, *([arrays["context"]] if "context" in arrays else []))
+    check_repeats(arrays, alike, "row {}".format)
+    first = first_rows(alike, arrays.get("targets", alike))
+    if getattr(rules, "attributes", None) is not None:
+        alike = first_rows(arrays["attributes"])
+    if "split" not in arrays and (alike != first).any():
+        arrays["meanings"] = np.unique(alike, return_inverse=True)[1]
+    arrays, counts = merge_repeats(arrays, first, np.ones(len(first)))
+    if repeats_count and np.ptp(counts):
+        arrays["frequencies"] = counts
+    return ObjectData(arrays, tests)
 
 
-@contextmanager
-def _files_opened() -> Iterator[dict[str, Path]]:
-    """Record the files under the current folder that are opened for reading by a relative path."""
-    _listen()
-    files: dict[str, Path] = {}
-    _recordings.append(files)
-    try:
-        yield files
-    finally:
-        _recordings.pop()
-
-
-@cache  # an audit hook cannot be removed, so it is added once
-def _listen() -> None:
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if _recordings and event == "open" and isinstance(arguments[0], str | os.PathLike):
-            path, reads = Path(arguments[0]), arguments[2] & os.O_ACCMODE == os.O_RDONLY
-            if reads and not path.is_absolute() and ".." not in path.parts and path.is_file():
-                _recordings[-1][path.as_posix()] = path.absolute()
-
-    sys.addaudithook(hook)
-
-
-def _objects_of(rules: Any) -> Arrays:
-    """Check the task's inputs, targets and context, and return them as the store keeps them."""
+def _arrays_of(rules: Any) -> Arrays:
+    """Check the task's members, and return those that have a row for each input."""
     for name in ("inputs", "outputs", "cost", "right"):
         if getattr(rules, name, None) is None:
             raise UserError(f"it has no `{name}`")
-    for name in ("split", "splits"):
-        if getattr(rules, name, None) is not None:
-            raise UserError(
-                f"its `{name}` would not be used. Its inputs are split by game.test_fraction and "
-                "game.validation_fraction; for a split of your own, use a `split` in game.data"
-            )
+    if getattr(rules, "splits", None) is not None:
+        raise UserError("its `splits` would not be used: give `split` a name for each row")
     if isinstance(rules, torch.nn.Module) and any(p.requires_grad for p in rules.parameters()):
         raise UserError("it has parameters, which only agents may have")
     inputs = _array(rules.inputs)
     if inputs.ndim != 2 or not 2 <= len(inputs) <= MAX_INPUTS or not inputs.shape[1]:
         shape = list(inputs.shape)
         raise UserError(f"`inputs` must be [2 to {MAX_INPUTS:,} rows, columns], not {shape}")
+    whole = inputs.dtype.kind in "biu"
+    inputs = _values(inputs, "whole `inputs`") if whole else as_features(inputs)
     arrays: Arrays = {"rows": np.arange(len(inputs))}
-    if inputs.dtype.kind not in "biu":
-        arrays["attributes"] = np.zeros((len(inputs), 0), np.int64)
-        arrays["features"] = as_features(inputs)
-    elif inputs.min() >= 0 and inputs.max() < MAX_VALUES:
-        arrays["attributes"] = inputs.astype(np.int64)
+    if getattr(rules, "attributes", None) is not None:
+        attributes = _for_each_row(rules, "attributes", "biu")
+        arrays["attributes"] = _values(attributes.reshape(len(inputs), -1), "`attributes`")
+        if not whole or not np.array_equal(inputs, arrays["attributes"]):
+            arrays["inputs"] = inputs
+        if whole and "inputs" in arrays:
+            raise UserError("beside other `attributes`, its `inputs` must be floats")
+    elif whole:
+        arrays["attributes"] = inputs
     else:
-        raise UserError(f"whole `inputs` are attribute values, from 0 to {MAX_VALUES - 1:,}")
-    for name in ("targets", "context"):
-        if getattr(rules, name, None) is not None:
-            array = arrays[name] = _array(getattr(rules, name))
-            if array.shape[:1] != inputs.shape[:1] or array.dtype.kind not in "biuf":
-                raise UserError(f"`{name}` must be numbers, with a row for each of the inputs")
-    if "context" in arrays:
-        arrays["context"] = as_features(arrays["context"]).astype(np.float32)
+        arrays["attributes"] = np.zeros((len(inputs), 0), np.int64)
+        arrays["features"] = inputs
+    if getattr(rules, "targets", None) is not None:
+        arrays["targets"] = _for_each_row(rules, "targets", "biuf")
+    if getattr(rules, "context", None) is not None:
+        arrays["context"] = as_features(_for_each_row(rules, "context", "biuf")).astype(np.float32)
     return arrays
+
+
+def _for_each_row(rules: Any, name: str, kinds: str) -> NDArray[Any]:
+    """Return a member that has a row for each input, and one of NumPy's `kinds` of values."""
+    array = _array(getattr(rules, name))
+    if kinds == "U":
+        array = array.astype(str)
+    if array.shape[:1] != (len(rules.inputs),) or not array.size or array.dtype.kind not in kinds:
+        what = {"U": "names", "biu": "whole numbers", "biuf": "numbers"}[kinds]
+        raise UserError(f"`{name}` must be {what}, with a row for each of the inputs")
+    return array
+
+
+def _values(array: NDArray[Any], what: str) -> NDArray[np.int64]:
+    if array.min() < 0 or array.max() >= MAX_VALUES:
+        raise UserError(f"{what} are attribute values, from 0 to {MAX_VALUES - 1:,}")
+    return array.astype(np.int64)
 
 
 def _array(values: Any) -> NDArray[Any]:

@@ -46,6 +46,7 @@ def pin_language(file: str, config: Config, sources: Sources) -> str:
         names=names_of(config.game, sources.files),
         rows=objects.arrays.get("rows"),
         needed=needed,
+        keep_case=bool(config.game.keep_case),
     )
     return _pinned(Path(file).name, {"symbols": symbols}, sources)
 
@@ -64,7 +65,7 @@ def _fitted_to(config: Config) -> tuple[object, ...]:
     game = config.game
     channel = config.channel
     objects = (game.data, game.task, game.sizes, game.sample, game.sample and game.split_seed)
-    return (*objects, channel.c_voc, channel.c_len, channel.variable)
+    return (*objects, game.keep_case, channel.c_voc, channel.c_len, channel.variable)
 
 
 def _objects_and_needed(config: Config, sources: Sources) -> tuple[Objects, Integers]:
@@ -75,18 +76,15 @@ def _objects_and_needed(config: Config, sources: Sources) -> tuple[Objects, Inte
     return objects, np.concatenate([objects.splits[split] for split in splits])
 
 
-def pin_weights(source: str, role: str, store: Store, sources: Sources) -> str:
-    """Pin the weights of all Senders or all Receivers, from a run or its file."""
+def find_run(source: str, store: Store) -> RunFolder:
+    """Return the run with this folder, which may be in another store, or with this id."""
     path = Path(source).expanduser()
-    file = path / "agents.safetensors" if path.is_dir() else path
-    if file.is_file():
-        name = RunFolder(path).run_id if path.is_dir() else path.name
-        arrays = decode_arrays(file.read_bytes()) or {}
-    else:
-        folder = store.find(source)
-        name = folder.run_id
-        arrays = folder.agents()
-    weights = {key: array for key, array in arrays.items() if key.startswith(role)}
+    return RunFolder(path.resolve()) if (path / "config.json").is_file() else store.find(source)
+
+
+def pin_weights(folder: RunFolder, role: str, sources: Sources) -> str:
+    """Pin the weights of all of a finished run's Senders, or of all its Receivers."""
+    weights = {key: array for key, array in folder.agents().items() if key.startswith(role)}
     if not weights:
         raise UserError(f"it has no weights of a {role.title()}")
-    return _pinned(name, weights, sources)
+    return _pinned(folder.run_id, weights, sources)

@@ -7,7 +7,7 @@ store. A file is written as NAME@DIGEST, and a class gets its digest as `_source
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,16 +18,20 @@ from lewis_hydra.config.estimator import EstimatorConfig
 from lewis_hydra.config.game import READING_KEYS, TEST_FRACTION, GameConfig
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import Spec, is_name, user_classes
-from lewis_hydra.config.validation import check_values, normalised, validate
+from lewis_hydra.config.validation import check_playable, check_values, normalised, validate
 from lewis_hydra.engines.table import BEYOND_COST
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import expand
 from lewis_hydra.readers.table import naming
 from lewis_hydra.store import Store
 from lewis_hydra.store.code import PINNED
+from lewis_hydra.user_code import opened
+from lewis_hydra.user_code.parents import Parents
 from lewis_hydra.user_code.sources import Sources, find, user_errors
 
 T = TypeVar("T")
+Rehearse = Callable[[Config, Store], None]  # builds a run's classes, and takes a few steps
+_READING = (*READING_KEYS, "keep_case")
 
 
 class Pins:
@@ -36,10 +40,13 @@ class Pins:
     NumPy is imported only for a user's data, and torch only for their classes.
     """
 
-    def __init__(self, code_folders: list[Path], store: Store | None = None) -> None:
+    def __init__(
+        self, code_folders: list[Path], store: Store | None = None, rehearse: Rehearse | None = None
+    ) -> None:
         self.sources = Sources(code_folders, store)
         self.store = store or Store(Path("outputs"))
-        self._folders = cache(self.store.folders)
+        self.parents = Parents(self.store)
+        self.rehearse = rehearse
         self._results: dict[str, Any] = {}  # of `_once`
 
     def pin(self, config: Config, stored: Config | None = None) -> Config:
@@ -49,11 +56,14 @@ class Pins:
         would give. A file that would have to be read again, and is gone, is refused.
         """
         expand(config.metrics.more)  # refuses an unknown metric
-        config = self._pin_parent(normalised(config))
+        if config.is_learner:  # a frozen Sender has no gradient, so these must not tell runs apart
+            config = replace(config, estimator=EstimatorConfig())
+        config = self.parents.pin(normalised(config))
         config = self._pin_classes(config)
         if config.parent is None:  # a learner's objects were pinned for its parent
             config = self._pin_objects(config, stored)
         config = self._pin_given(config, stored)
+        config = self._pin_opened_files(config)
         corrections = corrections_for(config)
         if corrections == config.corrections:
             return config  # as for most of a large grid
@@ -68,20 +78,6 @@ class Pins:
         if memo not in self._results:
             self._results[memo] = read()
         return cast(T, self._results[memo])
-
-    def _pin_parent(self, config: Config) -> Config:
-        """Give a learner its parent's game, channel and full id."""
-        if config.is_learner:  # a frozen Sender has no gradient, so these must not tell runs apart
-            config = replace(config, estimator=EstimatorConfig())
-        if config.parent is None:
-            return config
-        folder = self._folders().get(config.parent) or self.store.find(config.parent)
-        if self._once(folder.result, "result", folder.run_id) is None:
-            raise UserError(f"parent={config.parent} has not finished training")
-        parent = self._once(folder.config, "config", folder.run_id)
-        allowed = config.channel.allow_undersized or parent.channel.allow_undersized
-        channel = replace(parent.channel, allow_undersized=allowed)
-        return replace(config, parent=folder.run_id, game=parent.game, channel=channel)
 
     def _pin_classes(self, config: Config) -> Config:
         # A user's task is pinned with its objects, and a learner's game and channel were before.
@@ -117,7 +113,11 @@ class Pins:
 
     def _class(self, spec: Spec, key: str) -> object:
         def imported() -> object:
-            with self.sources.in_temporary_store() as store, user_errors(key, spec):
+            with (
+                self.sources.in_temporary_store() as store,
+                opened.as_planned(self.sources.files(spec["_source_"])),
+                user_errors(key, spec),
+            ):
                 return find(spec, store)
 
         return self._once(imported, spec["_source_"], spec["_target_"])
@@ -134,12 +134,15 @@ class Pins:
         if game.each_input_is_a_value and game.test_fraction == TEST_FRACTION:
             game = replace(game, test_fraction=0.0)
         config = replace(config, game=game)
-        if (game.found or _is_thin_sample(game)) and not game.each_input_is_a_value:
-            from lewis_hydra.game.objects import check_shares
-            from lewis_hydra.store.objects import arrays_of
+        if not game.found and not _is_thin_sample(game):
+            return config
+        from lewis_hydra.game.objects import split_sizes
+        from lewis_hydra.store.objects import arrays_of
 
-            validate(config)  # before its objects are listed
-            self._once(lambda: check_shares(game, arrays_of(game, self.sources.files)), game)
+        validate(config)  # before its objects are listed
+        sizes = self._once(lambda: split_sizes(game, arrays_of(game, self.sources.files)), game)
+        if game.found and "meanings" in game.found:
+            return with_values(config, {"game.found.shares": sizes})
         return config
 
     def _with_objects(self, game: GameConfig, stored: GameConfig) -> GameConfig:
@@ -149,7 +152,7 @@ class Pins:
         if game.task is not None:
             from lewis_hydra.user_code.games import pin_own_game
 
-            depends_on = (game.task, game.i_att, game.i_val, game.split_seed)
+            depends_on = (game.task, game.i_att, game.i_val, game.split_seed, game.frequencies)
             keys = self._once(lambda: pin_own_game(game, self.sources), depends_on)
         elif game.data is None:
             keys = {"found": None}
@@ -158,7 +161,7 @@ class Pins:
             if changed := _reading_changes(stored, game):
                 raise UserError(f"to change game.{changed[0]}, give game.data=FILE again too")
         else:
-            reading = [getattr(game, key) for key in ("data", "frequencies", *READING_KEYS)]
+            reading = [getattr(game, key) for key in ("data", "frequencies", *_READING)]
             keys = self._once(lambda: self._read_data(game), reading)
         game = replace(game, **keys)
         sizes = game.sizes or [game.n_features]
@@ -194,7 +197,7 @@ class Pins:
             pinned["training.stages"] = stages
         for role in ROLES:
             if source := getattr(config.agent, f"{role}_from"):
-                pinned[f"agent.{role}_from"] = self._pin_weights(role, source)
+                pinned[f"agent.{role}_from"] = self._pin_weights(role, source, config, stored)
         return with_values(config, pinned)
 
     def _pin_language(self, key: str, source: str, config: Config, stored: Config | None) -> str:
@@ -221,21 +224,49 @@ class Pins:
             raise UserError(f"{file} was read for other inputs or messages: give {key}=FILE again")
         return self._pin_language(key, file, config, None)
 
-    def _pin_weights(self, role: str, source: str) -> str:
-        from lewis_hydra.user_code.given import pin_weights
+    def _pin_weights(self, role: str, source: str, config: Config, stored: Config | None) -> str:
+        """Pin the weights that an agent starts from, if they suit this game's objects."""
+        from lewis_hydra.user_code.given import find_run, pin_weights
+        from lewis_hydra.user_code.weights import SeenObjects, check_weights, check_without_origin
 
-        if self.sources.is_pinned(source):
+        def checked() -> str:
+            ours = SeenObjects(config.game, self.sources.files)
+            if not self.sources.is_pinned(source):
+                folder = find_run(source, self.store)
+                pinned = self._once(lambda: pin_weights(folder, role, self.sources), role, source)
+                check_weights(role, ours, folder)
+                return pinned
+            origin = source.rpartition("@")[0]
+            if folders := self.store.matches(origin):
+                check_weights(role, ours, folders[0])
+            elif stored:
+                check_without_origin(role, ours, SeenObjects(stored.game, ours.read), origin)
             return source
+
+        validate(config)  # before its objects are listed
         with naming(f"agent.{role}_from={source}"):
-            return self._once(
-                partial(pin_weights, source, role, self.store, self.sources), role, source
-            )
+            return self._once(checked, role, source, config.game, stored and stored.game)
+
+    def _pin_opened_files(self, config: Config) -> Config:
+        """Add to each class's source the files that it reads."""
+        specs = user_classes(config)
+        rehearse = self.rehearse
+        if rehearse is None or not any(opened.may_read(s, self.sources) for s in specs.values()):
+            return config
+        try:
+            validate(config)
+            check_playable(config)
+        except UserError:  # it will be refused or skipped
+            return config
+        sizes = (config.game.sizes, config.channel.c_voc, config.channel.c_len)  # which classes get
+        found = partial(opened.with_opened_files, config, self.sources, rehearse)
+        return with_values(config, self._once(found, specs, sizes, config.is_learner))
 
 
 def _reading_changes(stored: GameConfig, game: GameConfig) -> list[str]:
     """Return the changed keys on which the objects that were read from `game.data` depend."""
     # With uniform frequencies, the file is known to have none of its own.
-    keys = READING_KEYS if stored.frequencies == "uniform" else (*READING_KEYS, "frequencies")
+    keys = _READING if stored.frequencies == "uniform" else (*_READING, "frequencies")
     return [key for key in keys if getattr(stored, key) != getattr(game, key)]
 
 

@@ -13,18 +13,27 @@ import sys
 import sysconfig
 import tempfile
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from types import FrameType
 from typing import Any, cast
 
 from lewis_hydra.config import Config
 from lewis_hydra.config.parts import Spec, user_classes
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
-from lewis_hydra.store.code import PINNED, digest, digests_in, load_files, read_content, save_files
+from lewis_hydra.store.code import (
+    PINNED,
+    digest,
+    digest_of,
+    digests_in,
+    load_files,
+    read_content,
+    save_files,
+)
 from lewis_hydra.store.files import Content, DamagedError
 
 # PyTorch's own classes fit at these keys. Its version is recorded, but enters no run's id.
@@ -52,6 +61,13 @@ class Sources:
         # Each file is read once, so that all the runs of a launch get the same.
         self._pin_targets = cache(self._read_targets)
         self._pin_keyword = cache(self._read_keyword)
+        self._as_typed: dict[str, str] = {}  # each pinned keyword's text
+
+    def draft(self) -> "Sources":
+        """Return sources that read as these do, but whose copies are kept apart."""
+        draft = Sources(self.folders, self.store)
+        draft._as_typed = self._as_typed
+        return draft
 
     def pin(self, spec: object, key: str) -> Spec:
         """Add its source's digest to a spec, and write each file that it names as NAME@DIGEST."""
@@ -60,6 +76,14 @@ class Sources:
         self.is_pinned(spec)
         source = spec.get("_source_") or self._pin_targets(key, *_targets(spec))
         return {**_with_keywords(spec, self._pin_keyword), "_source_": source}
+
+    def unpin_keywords(self, spec: Spec, copies: Collection[str]) -> Spec:
+        """Put back the typed text of the keywords that were taken for the files in these copies."""
+
+        def unpinned(text: str) -> str:
+            return self._as_typed.get(text, text) if digest_of(text) in copies else text
+
+        return cast(Spec, _with_keywords(spec, unpinned))
 
     def is_pinned(self, value: object) -> bool:
         """Return whether a value is from a stored config, and if so collect its files again."""
@@ -97,17 +121,26 @@ class Sources:
         with tempfile.TemporaryDirectory() as folder:
             store = Store(Path(folder))
             self.save(store)
+            if self.store:  # a learner reads its parent, and the parent's objects
+                store.runs.symlink_to(self.store.runs)
+                store.code.mkdir(exist_ok=True)
+                for copy in self.store.code.glob("*"):
+                    if copy.name not in self.copies:
+                        (store.code / copy.name).symlink_to(copy)
             yield store
 
     def _read_targets(self, key: str, *targets: str) -> str:
         return self.add({n: text for t in targets for n, text in self._read(t, key).items()})
 
     def _read_keyword(self, text: str) -> str:
-        if not self.is_pinned(text):
+        """Pin a keyword that is written as a file's path. A bare word is passed on as it is."""
+        if not self.is_pinned(text) and ("/" in text or Path(text).suffix):
             for folder in (Path.cwd(), *self.folders):
                 path = folder / os.path.expanduser(text)
                 if os.path.isfile(path):
-                    return f"{path.name}@{self.add({path.name: read_content(path)})}"
+                    pinned = f"{path.name}@{self.add({path.name: read_content(path)})}"
+                    self._as_typed[pinned] = text
+                    return pinned
         return text
 
     def _read(self, target: str, key: str) -> dict[str, bytes]:
@@ -130,7 +163,7 @@ class Sources:
             return {f"installed/{module}.txt": b""}
         for root in (*self.folders, *self._importable):
             if _file(root, module):
-                if not _installed(root):
+                if not is_installed(root):
                     return _with_local_imports(module, root, [*self._importable, *self.folders])
                 # An installed package is imported where it lies; its file only names the run.
                 return {f"installed/{module}.txt": cast(Path, _file(root, module)).read_bytes()}
@@ -161,6 +194,11 @@ def find(spec: Spec, store: Store) -> object:
     if not hasattr(importlib.import_module(module), name):
         raise UserError(f"_target_={spec['_target_']}: {module} defines no {name}")
     return getattr(sys.modules[module], name)
+
+
+def forget_modules() -> None:
+    """Make the next `find` of each target import its module anew."""
+    _loaded.clear()
 
 
 def load(spec: Spec, store: Store) -> Callable[..., Any]:
@@ -237,15 +275,37 @@ def errors_in_user_code(config: Config) -> Iterator[None]:
         yield
     except Exception as error:
         specs = user_classes(config)
-        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-            file = frame.f_code.co_filename
-            owner = frame.f_code.co_qualname.partition(".")[0]
-            if in_file := [key for key, spec in specs.items() if spec["_source_"] in file]:
-                in_class = [key for key in in_file if specs[key]["_target_"].endswith(f".{owner}")]
-                key = (in_class or in_file)[0]
-                with user_errors(key, specs[key]):
-                    raise
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        for key in keys_running(frames[::-1], specs)[:1]:
+            with user_errors(key, specs[key]):
+                raise
         raise
+
+
+def keys_running(frames: Iterable[FrameType], specs: Mapping[str, Spec]) -> list[str]:
+    """Return the keys of the class that these frames run, which begin with the innermost.
+
+    If they run no class, but a file that has some, return the keys of all of those.
+    """
+    keys: list[str] = []
+    for frame in frames:
+        file = frame.f_code.co_filename
+        module = frame.f_globals.get("__name__")
+        in_file = [
+            key
+            for key, spec in specs.items()
+            if spec["_source_"] in file or spec["_target_"].rpartition(".")[0] == module
+        ]
+        if not in_file:
+            continue
+        owners = (
+            frame.f_code.co_qualname.partition(".")[0],
+            type(frame.f_locals.get("self")).__name__,
+        )
+        if in_class := [k for k in in_file if specs[k]["_target_"].rpartition(".")[2] in owners]:
+            return in_class
+        keys = keys or in_file
+    return keys
 
 
 def _targets(value: object) -> Iterator[str]:
@@ -267,10 +327,11 @@ def _with_keywords(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def _installed(root: Path) -> bool:
+def is_installed(root: Path) -> bool:
+    """Return whether a folder holds libraries, and not a user's work."""
     libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
     # A cluster's modules put their packages on PYTHONPATH.
-    return root.name == "site-packages" or any(map(root.is_relative_to, libraries))
+    return "site-packages" in root.parts or any(map(root.is_relative_to, libraries))
 
 
 def _file(root: Path, module: str) -> Path | None:
@@ -302,7 +363,7 @@ def _is_library(home: Path, package: str) -> bool:
 
     Clusters put libraries on PYTHONPATH too, and a copy would lack their compiled parts.
     """
-    if package in sys.stdlib_module_names or _installed(home):
+    if package in sys.stdlib_module_names or is_installed(home):
         return True
     return any(home.glob("*.dist-info")) or any((home / package).rglob("*.so"))
 

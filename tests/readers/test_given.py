@@ -1,6 +1,7 @@
 """A language file, fitted to a game's objects and channel."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +61,39 @@ def test_a_users_objects_go_by_their_own_words_or_names():
     ):
         file, attributes = saved(header, line), data.arrays["attributes"]
         assert read_given_language(file, attributes, CHANNEL, names=data.names).tolist() == SAID
+
+
+def test_objects_with_the_same_attributes_are_matched_by_those_in_any_order():
+    twice = np.concatenate([GRID, GRID])
+    file = saved("a1,a2,message", plain, sorted(twice.tolist()))
+    assert read_given_language(file, twice, CHANNEL).tolist() == SAID + SAID
+
+
+def test_a_match_by_position_or_by_number_agrees_with_every_column():
+    twice = np.concatenate([GRID, GRID])
+    said = [[row // 5, row % 5] for row in range(12)]
+    rows = [f"{a},{b},{row},{row // 5} {row % 5}" for row, (a, b) in enumerate(twice)]
+    plain_rows = [f"{a},{b},{row // 5} {row % 5}" for row, (a, b) in enumerate(twice)]
+
+    def fitted(header, lines):
+        Path("language.csv").write_text("\n".join([header, *lines]))
+        return read_given_language("language.csv", twice, CHANNEL, rows=np.arange(12)).tolist()
+
+    assert fitted("a1,a2,message", plain_rows) == said
+    with pytest.raises(UserError, match=r"two messages.*a column `object`"):
+        fitted("a1,a2,message", plain_rows[::-1])
+    assert fitted("a1,a2,object,message", rows[::-1]) == said
+    with pytest.raises(UserError, match="line 2 has another a1"):
+        fitted("a1,a2,object,message", ["1" + rows[0][1:], *rows[1:]])
+    with pytest.raises(UserError, match="index is out of order"):
+        fitted("id,message", [row.split(",", 2)[2] for row in rows[::-1]])
+
+
+def test_symbols_may_differ_only_in_case():
+    file = saved("a1,a2,message", lambda a, b: f"{a},{b},{'AB'[a]} {'abc'[b]}")
+    with pytest.raises(UserError, match=r"say game\.keep_case=true$"):
+        read_given_language(file, GRID, CHANNEL)
+    assert read_given_language(file, GRID, CHANNEL, keep_case=True).tolist() == SAID
 
 
 def test_a_runs_own_file_covers_its_training_objects():

@@ -235,3 +235,14 @@ def test_one_bad_file_does_not_stop_the_others(tmp_path):
     done = lewis("score", "missing.csv", "=good.csv", "--format", "csv", code=2, cwd=tmp_path)
     assert "missing.csv: No such file" in done.stderr
     assert done.stdout.splitlines()[1].startswith("'=good.csv,9,")
+
+
+def test_the_advice_to_pool_within_languages_works(tmp_path):
+    rows = [f"{r},{pair},{x},{x} {pair}" for r in (1, 2) for pair in "pq" for x in "abc"]
+    path = saved(tmp_path, "\n".join(["round,pair,x,message", *rows]))
+    with pytest.raises(UserError, match=r"--by round,none$"):
+        read_languages(path, ReadOptions(attributes=("x",), by=("round",)))
+    readings = read_languages(path, ReadOptions(attributes=("x",), by=("round", "none")))
+    assert [(each.group, len(each.language)) for each in readings] == [
+        ({"round": r}, 6) for r in (1, 2)
+    ]

@@ -145,12 +145,51 @@ def test_objects_keep_the_digest_that_the_last_release_gave_them(content, releas
     assert digest(read(saved(content)).files()) == released
 
 
-def test_a_copy_of_a_training_object_is_never_tested():
-    features = np.array([[0.0, 1], [2, 3], [-0.0, 1], [4, 5]])
-    objects = read(saved({"features": features, "split": ["test", "test", "train", "train"]}))
-    assert objects.arrays["rows"].tolist() == [1, 2, 3]
-    assert objects.arrays["split"].tolist() == [2, 0, 0]
+@pytest.mark.parametrize("width", [2, 100])
+def test_repeats_are_merged_only_if_they_agree(width):
+    features = np.array([[0.0, 1], [2, 3], [-0.0, 1], [4, 5]]).repeat(width // 2, axis=1)
+    objects = read(saved({"features": features, "split": ["train", "test", "train", "train"]}))
+    assert objects.arrays["rows"].tolist() == [0, 1, 3]
+    assert objects.arrays["frequencies"].tolist() == [2, 1, 1]
     assert objects.account.startswith("3 objects") and "repeated in 4 rows" in objects.account
+    for name, column in {
+        "split": ["test", "test", "train", "train"],
+        "attributes": [0, 0, 1, 1],
+    }.items():
+        with pytest.raises(UserError, match=rf"differ in their {name} \(row 0 and row 2\)"):
+            read(saved({"features": features, name: column}))
+
+
+def test_an_object_in_two_test_sets_is_named_by_its_lines():
+    text = "x,y,split\na,c,train\na,d,test\nb,c,train\nb,d,train\na,d,hard\n"
+    with pytest.raises(UserError, match=r"split \(line 3 and line 6\)"):
+        read(saved(text))
+
+
+def test_the_plan_names_an_object_that_is_merged_into_another():
+    objects = read(saved("name,legs,fur\ncat,4,y\nowl,2,n\ndog,4,y\n"), names="name")
+    assert "merged into earlier objects that are the same: 'dog'" in objects.account
+
+
+@pytest.mark.parametrize("values", [("a", "b", "A"), ("bill", "rose", "Bill")])
+def test_a_key_says_whether_case_tells_values_apart(values):
+    file = saved("\n".join(["word,size", *map(",".join, product(values, ("big", "small")))]))
+    with pytest.raises(UserError, match=f"'{values[0]}' and '{values[2]}'.*game.keep_case=true"):
+        read(file)
+    assert read(file, keep_case=True).found()["values"] == [3, 2]
+    assert read(file, keep_case=False).found()["inputs"] == 4
+
+
+def test_json_records_are_a_table(tmp_path):
+    records = [{"colour": colour, "size": size} for colour, size in words(read(saved(TABLE)))]
+    (tmp_path / "a.json").write_text(json.dumps(records, indent=1))
+    (tmp_path / "b.jsonl").write_text("\n".join(map(json.dumps, records)))
+    for file in ("a.json", "b.jsonl"):
+        assert read(file).files() == read("objects.txt").files()
+    for text in ("[[0, 1], [1, 0]]", '{"cat": "red"}', "[{"):
+        (tmp_path / "a.json").write_text(text)
+        with pytest.raises(UserError, match="a record for each object"):
+            read("a.json")
 
 
 @pytest.mark.parametrize(
@@ -341,6 +380,8 @@ def test_keys_that_do_not_fit_the_file(keys, cause):
         ("name,size\ncat,1\ndog,1\nowl,2\n", "column 'name' differs in nearly every row"),
         ("x,y,Remarks\na,b,odd\na,c,\n", "'Remarks' does not look like an attribute"),
         ("x,y\n0.5,a\n1.5,b\n0.5,b\n", "'x' has fractions, and others have none"),
+        ("x,y\n0.5,1.5\n1.5,n/a\n2.5,0.5\n", "line 3 has 'n/a' under 'y'"),
+        ("x,y,notes\n0.5,1.5,a\n1.5,2,a\n2.5,0.5,b\n", "objects.txt: column 'notes' does not"),
         ("x;y\n1,234;2,5\n12;3,5\n", "decimals or thousands"),
         ("0,1\n1,0\n1,1\n", "game.header=false"),
         ("Objects, final\n" + "x,y\na,c\na,d\nb,c\nb,d\n", "line 2 is unlike the other rows"),

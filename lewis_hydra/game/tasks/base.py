@@ -50,7 +50,7 @@ class Task(ABC):
         self.user_objects: dict[str, object] = {}  # by key, those whose state a checkpoint holds
         self.splits = {name: self.tensor(items) for name, items in objects.splits.items()}
         self.attributes = self.tensor(objects.attributes)
-        self.inputs = self.tensor(objects.arrays.get("features", objects.attributes))
+        self.inputs = self.tensor(objects.inputs)
         self.centre: Tensor | float = 0.0
         self.scale: Tensor | float = 255.0 if self.inputs.dtype == torch.uint8 else 1.0
         if config.game.has_features and config.game.standardize:
@@ -67,7 +67,7 @@ class Task(ABC):
         """
         if self.config.game.has_features:
             return ((inputs - self.centre) / self.scale).float()
-        return one_hot(inputs, max(self.config.game.sizes)).flatten(1)
+        return one_hot(inputs, max(self.config.game.input_sizes)).flatten(1)
 
     def inputs_of(self, items: Tensor) -> Tensor:
         """Return what an agent sees of these items, [rows, n_features]."""
