@@ -6,6 +6,7 @@ import io
 import os
 import pwd
 import re
+import subprocess
 import tokenize
 import zipfile
 from collections.abc import Iterable
@@ -17,7 +18,12 @@ from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.claims import latest_claim
 from lewis_hydra.store.files import Content
 
-_ANY_PATH = r"(?<![\w.:/)\]}>*~])/(?!usr/|bin/|dev/|proc/)[A-Za-z][\w.-]+/[\w./-]+"
+# An absolute path, which may follow file:// or a host's name, but not be part of a web address.
+_BEFORE_A_PATH = r"(file://[\w.-]*|(?<![\w.@-])[\w.@-]+:|(?<![\w.:/)\]}>*~]))"
+_UNIX_PATH = _BEFORE_A_PATH + r"/(?!usr/|bin/|dev/|proc/)[A-Za-z][\w.-]+/[\w./-]+"
+_PATH_IN_A_HOME = r"(?<![\w)\]])~[a-z][\w.-]+/[\w./-]+"
+_WINDOWS_PATH = r"(\b[A-Za-z]:|(?<![\w\\])\\+\\[\w.-]{2,})[\\/]+\w[\w.-]+[\\/][\w\\/.-]+"
+_ANY_PATH = "|".join([_UNIX_PATH, _PATH_IN_A_HOME, _WINDOWS_PATH])
 _ANY_ADDRESS = r"(?<![\w.+-])[\w.+-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}\b"
 _ANY_KEY = r"\b([0-9a-f]{40}|(wandb_v1_|hf_|ghp_|sk-)[\w-]{30,})\b"
 _AS_A_WORD = r"((?<![A-Za-z0-9])|(?<=[a-z])(?=[A-Z]))(?i:{})(?![a-z0-9])"  # in CamelCase too
@@ -27,7 +33,7 @@ _COMMON_NAMES = {"root", "user", "admin", "ubuntu", "localhost"}  # names that g
 class Anonymity:
     """Finds what must not be in an export of these runs, less the texts that the user allows."""
 
-    def __init__(self, store: Store, folders: Iterable[RunFolder], allowed: Iterable[str]) -> None:
+    def __init__(self, store: Store, folders: list[RunFolder], allowed: Iterable[str]) -> None:
         places = (store.root.parent, Path.cwd(), Path.home())
         secrets = (v for k, v in os.environ.items() if re.search("KEY|TOKEN|SECRET|PASSWORD", k))
         exact = [f"{path}/" for path in places if path != path.parent]
@@ -102,12 +108,24 @@ class Anonymity:
             )
 
 
-def _names(folders: Iterable[RunFolder]) -> set[str]:
-    """Collect the names of this user, of this machine, and of those that trained the runs."""
+def _names(folders: list[RunFolder]) -> set[str]:
+    """Collect the names of this user and their W&B team, and of the machines that they used."""
     hosts = {latest_claim(folder).record.get("process", {}).get("host", "") for folder in folders}
     hosts.add(os.uname().nodename)
     names = {getpass.getuser(), *hosts, *(host.partition(".")[0] for host in hosts)}
+    names |= {folder.setting()[0].wandb.entity or "" for folder in folders}
+    names |= {os.getenv("WANDB_ENTITY", ""), _from_git("github.user")}
+    full_names = [_from_git("user.name")]
     with suppress(KeyError):
-        full_name = pwd.getpwuid(os.getuid()).pw_gecos.partition(",")[0]
+        full_names.append(pwd.getpwuid(os.getuid()).pw_gecos.partition(",")[0])
+    for full_name in full_names:
         names |= {full_name, full_name.rpartition(" ")[2]}
     return {name for name in names if name and name.lower() not in _COMMON_NAMES}
+
+
+def _from_git(key: str) -> str:
+    """Return a value of the user's git configuration, or "" without one."""
+    try:
+        return subprocess.check_output(["git", "config", "--get", key], text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return ""

@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 
 from lewis_hydra.config import Config, keys_without_effect
 from lewis_hydra.config.keys import leaves, with_values
+from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.launching.hydra.schema import CONF
 from lewis_hydra.launching.interpolations import THE_SEED, holding_for
 
@@ -41,6 +42,7 @@ def experiment_files(
     varying = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
     apart = {key for runs in by_setting.values() for key in keys_without_effect(runs[0])}
     apart |= {key for key in varying if any(_has_dict(setting[key]) for setting in settings)}
+    apart |= {key for key in varying if DECLARED[key].from_planning}  # or the plan would list it
     in_grid = [key for key in varying if key not in (*apart, *by_seed, "recipe")]
 
     variants: dict[str, str] = {}  # each one's name, by its file's text

@@ -3,7 +3,7 @@
 import logging
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from lewis_hydra.analysis.records import all_columns
 from lewis_hydra.analysis.rows import result_rows
 from lewis_hydra.config import Config, ids_by_seed
 from lewis_hydra.config.corrections import corrections_for
-from lewis_hydra.config.game import SPLITS
+from lewis_hydra.config.game import READING_KEYS, SPLITS
+from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import user_classes
 from lewis_hydra.config.validation import normalised
 from lewis_hydra.errors import UserError
@@ -24,10 +25,11 @@ from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.hydra.errors import plain_errors
 from lewis_hydra.launching.hydra.expansion import expand
 from lewis_hydra.launching.interpolations import interpolations_of
+from lewis_hydra.launching.requested import value_at
 from lewis_hydra.metrics import registry
 from lewis_hydra.store import RunFolder, Store, formats
 from lewis_hydra.store.code import as_stand_in, digests_in, load_files
-from lewis_hydra.store.files import Content, Json, token
+from lewis_hydra.store.files import Content, Json
 from lewis_hydra.store.sweeps import Sweep, find_sweep, folders_of
 from lewis_hydra.tables import as_csv, plural
 
@@ -67,7 +69,7 @@ _OPTIONAL = {
 
 
 def export(store: Store, sweep_name: str, target: Path, allowed: list[str]) -> tuple[int, str]:
-    """Write the folder whole or not at all. Returns how many runs, and the experiment's name."""
+    """Write the folder whole or not at all. Return how many runs, and the experiment's name."""
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} exists already: name a new folder, or an empty one")
     sweep = find_sweep(store, sweep_name)
@@ -79,6 +81,7 @@ def export(store: Store, sweep_name: str, target: Path, allowed: list[str]) -> t
     for folder, config in zip(folders, configs, strict=True):
         for key, words in _user_words(config).items():
             anonymity.check(f"{key} of run {folder.run_id}", repr(words))
+    configs = [_with_reading_redacted(config, anonymity) for config in configs]
     texts = experiment_files(name, configs, interpolations_of(sweep, configs))
     texts |= _tables(store, folders)
     for given in {given for config in configs for given in _given_files(config)}:
@@ -91,17 +94,25 @@ def export(store: Store, sweep_name: str, target: Path, allowed: list[str]) -> t
         anonymity.check(path, text, names=False)
         files[path] = text.encode()
 
-    target = target.resolve()
-    draft = target.with_name(f".{target.name}.{token()}.tmp")
+    _write(files, target.resolve(), lambda draft: _check_ids(draft, name, folders))
+    return len(folders), name
+
+
+def _write(files: dict[str, Content], target: Path, check: Callable[[Path], None]) -> None:
+    """Write the files beside the target, check them there, and rename their folder.
+
+    A kill leaves that folder in plain sight, and the next export to this target replaces it.
+    """
+    draft = target.with_name(f"{target.name}.unfinished-export")
+    shutil.rmtree(draft, ignore_errors=True)
     try:
         for path, content in files.items():
             (draft / path).parent.mkdir(parents=True, exist_ok=True)
             (draft / path).write_bytes(content)
-        _check_ids(draft, name, folders)
+        check(draft)
         draft.rename(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return len(folders), name
 
 
 def launch_command(folder: str, name: str) -> str:
@@ -143,7 +154,15 @@ def _user_words(config: Config) -> dict[str, object]:
     stages = [stage.get("name") for stage in config.training.stages or ()]
     classes = {key: (key.rpartition(".")[2], spec) for key, spec in user_classes(config).items()}
     splits = config.game.splits[len(SPLITS) :]
-    return {"recipe": config.recipe, "a stage": stages, "a split": splits, **classes}
+    columns = {f"game.{key}": getattr(config.game, key) for key in READING_KEYS}
+    return {"recipe": config.recipe, "a stage": stages, "a split": splits, **columns, **classes}
+
+
+def _with_reading_redacted(config: Config, anonymity: Anonymity) -> Config:
+    """Redact the plan's line on how the data was read, which names even its unused columns."""
+    if line := value_at(config, "game.found.read"):
+        return with_values(config, {"game.found.read": anonymity.redacted(line)})
+    return config
 
 
 def _with_later_metrics(folder: RunFolder) -> Config:

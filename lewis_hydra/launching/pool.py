@@ -3,6 +3,7 @@
 The pool outlives any of its workers. Only a worker imports torch.
 """
 
+import errno
 import logging
 import math
 import os
@@ -36,6 +37,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR2)
 STOP_SECONDS = 20
 REPORT_SECONDS = 0.5
 _GPU_ERROR = re.compile(r"cuda|cublas|cudnn|gpu|worker crashed", re.I)  # in a failure's reason
+_FULL_DISK = re.compile(rf"\[Errno ({errno.ENOSPC}|{errno.EDQUOT})\]")
 _NO_ROOM = re.compile(r"out of memory|busy or unavailable|alloc_failed|not_initialized", re.I)
 
 
@@ -146,8 +148,13 @@ class Pool:
 
     def _end(self, worker: "_Worker", state: str) -> None:
         folder = self.busy.pop(worker)
-        if state == "failed" and worker.slot.gpu:
+        reason = ""
+        if state == "failed":
             reason = latest_claim(folder).record.get("reason") or ""
+        if self.waiting and _FULL_DISK.search(reason):  # or each would train, only to be lost
+            log.warning("the disk is full, so %s will not start", plural(len(self.waiting), "run"))
+            self.waiting.clear()
+        if reason and worker.slot.gpu:
             if self._try_with_fewer_workers(worker, folder, reason):
                 return
             if self._try_another_gpu(folder, worker.slot.gpu, reason):
@@ -300,7 +307,11 @@ def serve(descriptor: int, launcher: int, patience: float) -> NoReturn:
         with suppress(EOFError, ConnectionError):
             while True:
                 owner, folder = pipe.recv()
-                state = "queued" if signals else attempt(folder, owner, watch)
+                try:
+                    state = "queued" if signals else attempt(folder, owner, watch)
+                except OSError as error:  # not even its claim could be written
+                    log.warning("runs cannot start in %s: %s", owner.store.root, error.strerror)
+                    state = "interrupted"
                 # A failure may have broken the process: after some errors, CUDA never works again.
                 last = state == "queued" or (state == "failed" and folder.path.exists())
                 forward.send(Ended(state, ends_worker=last))

@@ -15,6 +15,7 @@ from lewis_hydra.game.round import Round
 from lewis_hydra.game.tasks.base import Task
 from lewis_hydra.runner.assembly import RunParts, build_trainer
 from lewis_hydra.store import Store
+from lewis_hydra.training.methods import member_error
 from lewis_hydra.training.randomness import own_random_numbers
 from lewis_hydra.training.trainer import Trainer
 from lewis_hydra.user_code import contracts
@@ -63,6 +64,10 @@ def _deal_every_input(task: Task) -> None:
 def _try_steps(trainer: Trainer) -> None:
     own = trainer.user_objects
     specs = trainer.specs
+    for key, method in own.items():
+        if trainer.config.is_learner and key.startswith("methods.") and hasattr(method, "cost"):
+            problem = "would have no effect: only Sender pays it, and a learner's Sender is frozen"
+            raise member_error(key, method, "cost", problem)
     checks = {"game.view": contracts.check_view, "channel.custom": contracts.check_noise}
     for key, check in checks.items():
         if key in own:

@@ -37,6 +37,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(home)
     monkeypatch.setattr(sys, "path", [*sys.path, str(home)])
     monkeypatch.setenv("LOGNAME", "alice")
+    (home / "gitconfig").write_text("[user]\nname = Alice Pleasance Hargreaves\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
     monkeypatch.setenv("MY_TOKEN", "a-secret-of-another-shape")
     monkeypatch.setattr("os.uname", lambda: type("uname", (), {"nodename": "looking-glass.lab"}))
     return home
@@ -91,6 +93,8 @@ def test_an_export_is_anonymous_and_trains_again_to_the_same_bits(home, tmp_path
         "experiment=study", "workers=1", "wandb.mode=disabled", config_dir="supplement"
     )
     assert computed("outputs") == before
+    assert contents(tmp_path / "supplement") == files
+    assert not list(tmp_path.glob("supplement/**/__pycache__"))
 
 
 def sweep_of(home, code, name="study", metric="f", **keywords):
@@ -109,6 +113,12 @@ def sweep_of(home, code, name="study", metric="f", **keywords):
         ("import sys as alice_sys", {}, "alice"),
         ("DATA = b'/scratch/u17/x'", {}, "/scratch/u17/x"),
         ("DATA = f'/scratch/u17/{f}'", {}, "/scratch/u17/"),
+        ("DATA = 'file:///scratch/u17/x'", {}, "file:///scratch/u17/x"),
+        ("DATA = 'hpc2:/scratch/u17/x'", {}, "hpc2:/scratch/u17/x"),
+        ("DATA = '~u17/data'", {}, "~u17/data"),
+        (r"DATA = r'C:\Users\u17\x'", {}, r"C:\Users\u17\x"),
+        (r"DATA = r'\\files\homes\u17'", {}, r"\\files\homes\u17"),
+        ("AUTHOR = 'A. P. Hargreaves'", {}, "Hargreaves"),
         (f"KEY = '{KEY}'", {}, KEY),
         ("", {"token": "a-secret-of-another-shape"}, "a-secret-of-another-shape"),
         ("", {"server": "looking-glass"}, "looking-glass"),
@@ -118,6 +128,36 @@ def test_what_cannot_be_redacted_stops_the_export(home, code, keywords, found):
     words = sweep_of(home, code, **keywords)
     assert repr(found) in command(*words, code=2).err and not list(home.glob("*out"))
     command(*words, "--allow", found)
+
+
+def test_web_addresses_and_formulas_are_no_paths(home):
+    code = "A = 'https://arxiv.org/abs/2004.09124'  # as in (x + 1)/size/2, 1:2/ab/cd and a\\nb\\nc"
+    command(*sweep_of(home, code))
+    assert "anonymous" not in next(home.glob("out/code/*/mine.py")).read_text()
+
+
+def test_a_team_and_an_unused_column_are_redacted_and_a_split_follows_the_seed(home):
+    rows = "".join(f"{n % 4},{n // 4},x\n" for n in range(16))
+    (home / "things.csv").write_text(f"a,b,coded_by_alice\n{rows}")
+    (home / "mine.py").write_text("def f(inputs, messages):\n    return 1  # for team-rabbit\n")
+    words = "game.data=things.csv game.attributes=[a,b] game.split_seed=${seed} seed=3"
+    train(f"{words} wandb.entity=team-rabbit metrics.extra.f._target_=mine.f")
+    command("export", "--sweep", "study", "--to", "out")
+    everything = b" ".join(contents(home / "out").values())
+    assert b"alice" not in everything and b"rabbit" not in everything
+    assert b"coded_by_anonymous" in everything and b"split_seed: ${seed}" in everything
+
+
+def test_the_next_export_replaces_what_a_killed_one_left(home, monkeypatch):
+    words = sweep_of(home, "")
+    before = set(home.iterdir())
+    with monkeypatch.context() as killed:  # before the rename, and with no chance to clean up
+        killed.setattr("lewis_hydra.export.supplement._check_ids", lambda *_: sys.exit(137))
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)
+        command(*words, code=137)
+    assert set(home.iterdir()) - before == {home / "out.unfinished-export"}
+    command(*words)
+    assert set(home.iterdir()) - before == {home / "out"}
 
 
 def workbook(text):

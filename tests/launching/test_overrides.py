@@ -189,6 +189,12 @@ def test_what_a_learner_inherits_cannot_be_typed(home, words, message):
         at(home, f"parent={stored_id(home)} {words}")
 
 
+def test_a_cost_is_refused_for_a_learner(home, tmp_path):
+    (tmp_path / "toll.py").write_text("class Toll:\n    def cost(self, play): return play.weight")
+    with pytest.raises(UserError, match=r"Toll.*cost.* would have no effect: only Sender pays"):
+        at(home, f"parent={stored_id(home)} methods.toll._target_=toll.Toll")
+
+
 def test_pinning_that_only_makes_a_value_exact_is_no_conflict(home, tmp_path):
     (learner,) = at(home, f"parent={stored_id(home)[:6]} game.i_val=4")
     assert learner.parent == stored_id(home)

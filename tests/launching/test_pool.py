@@ -1,5 +1,6 @@
 """Workers that fail, hang or lose their runs, and how work is shared among them."""
 
+import errno
 import json
 import os
 import shutil
@@ -268,3 +269,30 @@ def test_a_gpu_without_room_for_all_workers_goes_on_with_fewer(outputs, monkeypa
     pool = Pool(owner, [WorkerSlot("0")] * 4, lambda *_: None)
     assert set(pool.run(folders, []).values()) == {"done" if room else "failed"}
     assert len(pool.free) == max(1, room)
+
+
+@pytest.mark.slow
+def test_a_store_that_takes_no_claim_ends_the_runs_without_a_traceback(outputs, caplog, capfd):
+    owner, folders = queue(outputs, *([*EAGER, f"seed={seed}"] for seed in range(2)))
+    for folder in folders:  # even root cannot write here, as on a full disk
+        shutil.rmtree(folder.path / "claims")
+        (folder.path / "claims").touch()
+    states = Pool(owner, [WorkerSlot(None)], lambda *_: None).run(folders, [])
+    assert set(states.values()) == {"interrupted"}
+    assert caplog.text.count("runs cannot start") == 1 and "Traceback" not in capfd.readouterr().err
+
+
+def test_a_full_disk_starts_no_further_run(outputs, monkeypatch, caplog):
+    owner, folders = queue(outputs, *([*EAGER, f"seed={seed}"] for seed in range(3)))
+
+    def fail(owner, folder):
+        reason = f"OSError: {OSError(errno.ENOSPC, 'No space left on device')}"
+        take(folder, owner).update(state="failed", reason=reason)
+
+    worker = Mock(
+        slot=WorkerSlot(None), pipe=Pipe()[0], assign=fail, receive=lambda: Ended("failed")
+    )
+    monkeypatch.setattr("lewis_hydra.launching.pool._Worker", lambda _: worker)
+    states = Pool(owner, [worker.slot], lambda *_: None).run(folders, [])
+    assert list(states.values()) == ["failed", "queued", "queued"]
+    assert "the disk is full, so 2 runs will not start" in caplog.text

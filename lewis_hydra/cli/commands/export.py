@@ -51,16 +51,18 @@ def run_export(arguments: Namespace) -> None:
     Final weights are left out, but those that a run starts from are in `code/`, as are the
     languages that it is given.
 
-    It does not say who you are. It looks through what it writes for your user name, full name and
-    surname, the names of this machine and of those that trained the runs, absolute paths, e-mail
-    addresses and API keys. In your code's comments and docstrings, and in the names of your data
-    and language files, it puts `anonymous` in their place, and the runs keep their ids. Anywhere
-    else a change could alter the results, so it stops and names the place.
+    It does not say who you are. It looks through what it writes for your user name, your full
+    name and surname as the system and git know them, your W&B entity, the names of this machine and
+    of those that trained the runs, absolute paths of any system, e-mail addresses and API keys.
+    In your code's comments and docstrings, and in the names of your files and their unused columns,
+    it puts `anonymous` in their place, and the runs keep their ids. Anywhere else a change could
+    alter the results, so it stops and names the place.
 
     It cannot know your co-authors, your institution or your project's name. It opens archives such
     as xlsx and npz files, but in other binary data it finds only your folders, your keys and names
     of six letters or more. So read the files under `code/` before you send them.
     """
-    store, target = Store.existing(arguments.outputs), Path(arguments.to).expanduser()
+    store = Store.existing(arguments.outputs)
+    target = Path(arguments.to).expanduser()
     runs, name = export(store, arguments.sweep, target, arguments.allow)
     say(f"exported {plural(runs, 'run')}: `{launch_command(arguments.to, name)}` trains them again")
