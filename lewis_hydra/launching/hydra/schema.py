@@ -98,8 +98,8 @@ class LaunchConfig(Config):
 
     - Without `seed`, each setting keeps its seeds. So `extend=width training.max_steps=30000` gives
       the same runs a larger budget.
-    - A key that equalled the seed in every run, as after `'game.split_seed=${seed}'`, follows the
-      new seeds.
+    - A key that was given as an interpolation, such as `'game.split_seed=${seed}'`, follows the new
+      values. One with a resolver must be typed again.
     - A keyword of a class, such as `+methods.kl.weight=1`, changes the settings that have that
       class. To use your edited code, type its `_target_` again.
     - The recipe stays, and no experiment or search can go with it.
@@ -112,8 +112,9 @@ class LaunchConfig(Config):
     """
 
     redo: bool = False
-    """With true, finished runs are trained again. The old ones go to the trash, from which
-    `restore` brings them back. If you interrupt such a launch, continue it without `redo=true`.
+    """With true, stored runs are trained again from their first step, whether or not they had
+    finished. The old ones go to the trash, from which `restore` brings them back. If you interrupt
+    such a launch, continue it without `redo=true`.
     """
 
     objective: Any = None
@@ -124,8 +125,9 @@ class LaunchConfig(Config):
 
     workers: int | None = None
     """How many runs train at once, here or in one SLURM job. Null is one for each GPU, or else the
-    number of cores divided by `threads`. On a cluster, `workers=4` shares one GPU among four runs
-    and asks for four CPUs. A job starts no more workers than it has cores.
+    number of cores divided by `threads`, as far as the memory holds them. On a cluster, `workers=4`
+    shares one GPU among four runs and asks for four CPUs. A job starts no more workers than it has
+    cores, and a GPU that is full or exclusive goes on with fewer.
     """
 
     sweep: SweepConfig = field(default_factory=SweepConfig)
