@@ -122,7 +122,8 @@ class LocalBackend(Backend):
         workers = plural(len(slots), "worker")
         if gpus:
             yield f"{workers} on {plural(len(gpus), 'GPU')}"
-            self._check_torch_has_cuda()
+            if visible_gpus():  # or another build of torch would not help
+                self._check_torch_has_cuda()
             return
         cores = min(available_cores(), len(slots) * most_threads(configs))
         seconds = seconds_of(_in_order(plan.to_run, slots))
