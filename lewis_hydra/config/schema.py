@@ -99,7 +99,7 @@ class Config:
     optional, and several methods can be used at once. docs/guide/method.md shows how to write one.
 
     - `loss(play)` returns a number or [batch], with a gradient. It is added to the loss, and logged
-      as `loss_NAME`.
+      as `loss_NAME`. It may return a dictionary of such parts, each logged as `loss_NAME_KEY`.
     - `cost(play)` returns [batch]. It is added to what Sender pays for each message, and logged as
       `cost_NAME`. Sender learns of it by REINFORCE, also under Gumbel.
     - `setup(sender, receiver)` is called before the first step, and again after an agent was
@@ -113,11 +113,9 @@ class Config:
 
     A method that is a `torch.nn.Module` may make parameters in `__init__` or `setup`. Those that
     require a gradient are trained by the run's optimizer, without weight decay. A checkpoint holds
-    a method's modules, parameters and buffers, and its attributes that are tensors, numbers, text,
-    or lists and dictionaries of those. If it draws only from the global generators of PyTorch,
-    NumPy and Python, an interrupted run resumes bit for bit. On resuming, `setup` runs before the
-    state is loaded. A module that neither it nor `__init__` makes cannot be loaded, and the run
-    then starts again.
+    a method's modules and its attributes, such as numbers, arrays, containers and generators, so an
+    interrupted run resumes bit for bit. On resuming, `setup` runs before the state is loaded. A
+    module that neither it nor `__init__` makes cannot be loaded, and the run then starts again.
 
     In a population, one instance serves all the pairs, so a method that has a `setup` is refused
     there. A method that has only a `cost` runs on the `shared` engine. One with a `loss`, a `setup`
@@ -132,8 +130,8 @@ class Config:
 
     A probe gets copies of the agents and random numbers of its own, so it changes neither the
     engine nor the result. Keep it in another file than your methods and agents, or editing it would
-    make new runs. A finished run gets a new probe's values only if you train it again with
-    `redo=true`.
+    make new runs. A launch measures its finished runs with a new or edited probe, from their
+    final weights and any snapshots.
     """
 
     game: GameConfig = field(default_factory=GameConfig)

@@ -14,6 +14,7 @@ from lewis_hydra.launching.requested import value_at
 from lewis_hydra.store import Store, trash
 from lewis_hydra.store.claims import LIVE
 from lewis_hydra.tables import plural
+from lewis_hydra.user_code.debugging import checking
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 # values that it had. Each has advice on what to do instead.
 _REDO = "redo=true trains finished runs again, and gives the same agents"
 _TOO_LATE = {
-    "probes": _REDO,
+    "probes": "launch again when they are done, to measure them",
     "training.snapshot_every": _REDO,
     "metrics.every": _REDO,
     "metrics.": "launch again when they are done, to score them",
@@ -46,7 +47,8 @@ def check_user_code(plan: Plan, store: Store) -> None:
     if plan.to_run:
         from lewis_hydra.runner.preflight import try_own_code
 
-        try_own_code([run.config for run in plan.to_run], store)
+        with checking():
+            try_own_code([run.config for run in plan.to_run], store)
 
 
 @contextmanager
@@ -58,13 +60,18 @@ def temporary_store(plan: Plan) -> Iterator[Store]:
         log.warning("outputs=%s is not writable, so the launch would be refused", store.root)
     with tempfile.TemporaryDirectory() as root:
         temporary = Store(Path(root))
-        plan.pins.save(temporary)
         temporary.runs.symlink_to(store.runs)
-        temporary.code.mkdir(exist_ok=True)
-        for snapshot in store.code.glob("*"):
-            with suppress(FileExistsError):
-                (temporary.code / snapshot.name).symlink_to(snapshot)
+        lend_files(plan, temporary)
         yield temporary
+
+
+def lend_files(plan: Plan, temporary: Store) -> None:
+    """Let a temporary store read the user's files: the plan's own, and those of its store."""
+    plan.pins.save(temporary)
+    temporary.code.mkdir(exist_ok=True)
+    for snapshot in plan.store.code.glob("*"):
+        with suppress(FileExistsError):
+            (temporary.code / snapshot.name).symlink_to(snapshot)
 
 
 def _check_learners_of_redone(plan: Plan) -> None:
@@ -106,9 +113,9 @@ def _warn_of_late_keys(plan: Plan) -> None:
 
 def _late_keys_asked(run: PlannedRun) -> list[str]:
     """List the keys of `_TOO_LATE` that the command sets for a stored run."""
-    off_by_default = ["probes", "training.snapshot_every"]
+    off_by_default = ["training.snapshot_every"]
     if run.state in LIVE:  # a finished run is scored at once
-        off_by_default += ["metrics.extra", "metrics.more"]
+        off_by_default += ["probes", "metrics.extra", "metrics.more"]
     typed = ("metrics.every", *(["wandb."] if run.config.wandb.mode != "disabled" else []))
     keys = [key for key in off_by_default if value_at(run.config, key)]
     return keys + [key for key in run.choices if key.startswith(typed)]

@@ -73,6 +73,8 @@ class Launch:
         self.name = ""
 
     def run(self) -> LaunchResult:
+        if self.keys["debug"]:
+            return self._debug()
         if self.composer.searches:
             return self._search()
         later = self._requested_runs()
@@ -125,6 +127,9 @@ class Launch:
         if rescored := plan.update_metrics():
             runs = plural(rescored, "finished run")
             self.backend.say(f"Scored {runs} with new or edited metrics.")
+        if measured := plan.update_probes():
+            runs = plural(measured, "finished run")
+            self.backend.say(f"Measured {runs} with new or edited probes.")
         if plan.to_run:
             self.backend.train(plan)
         if wait:
@@ -189,6 +194,17 @@ class Launch:
             yield f"`lewis-hydra status {selection}` shows their progress."
         elif len(runs) > 1:
             yield f"`lewis-hydra results {selection}` lists them."
+
+    def _debug(self) -> LaunchResult:
+        from lewis_hydra.launching import debug
+
+        debug.refuse_what_is_no_single_run(self.composer)
+        with debug.debugging(self.planner.pins.sources.folders, self.composer.command.from_shell):
+            plan = debug.in_scratch_store(self.planner.plan(self._requested_runs()))
+            self._say(describe_engines(plan, gpus=self.backend.uses_gpus(plan)))
+            debug.train(plan)
+        rows = _rows(plan.store, plan.runs)
+        return LaunchResult(plan.store, "debug", plan.runs, rows, ["Nothing was stored."])
 
     def _search(self) -> LaunchResult:
         from lewis_hydra.launching.search import Search

@@ -32,6 +32,7 @@ from lewis_hydra.store.code import source_version
 from lewis_hydra.store.outdated import missing_from_result
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.store.repair import examine, repair
+from lewis_hydra.user_code.debugging import checking
 from lewis_hydra.user_code.pins import Pins
 
 TO_RUN = ("new", "redo", "interrupted", "failed")
@@ -112,6 +113,20 @@ class Plan:
 
         return update_metrics(self.store, asked)
 
+    def update_probes(self) -> int:
+        """Measure finished runs whose probes are missing or were edited. Returns how many."""
+        lacking = {}
+        for run in self.runs:
+            if run.config.probes and (result := run.folder.result()):
+                held = list(result.get("provenance", {}).get("probes", {}).values())
+                specs = {name: spec for name, spec in run.config.probes.items() if spec not in held}
+                lacking |= {run.folder: specs} if specs else {}
+        if not lacking:
+            return 0
+        from lewis_hydra.runner.remeasure import add_probes  # imports torch
+
+        return add_probes(self.store, lacking)
+
 
 class Planner:
     """Makes plans by comparing requested runs with the store.
@@ -129,7 +144,8 @@ class Planner:
         """Give each requested run its id and its state. `redo` says which ids to train again."""
         folders = self.store.folders()
         live_owners = LiveOwners(self.store)
-        resolved = [(request, self.resolve(request)) for request in requests]
+        with checking():  # pinning imports a user's classes, and may rehearse them
+            resolved = [(request, self.resolve(request)) for request in requests]
         warn_of_keys_without_effect(resolved)
         runs: dict[str, PlannedRun] = {}
         interpolations: dict[str, str] = {}

@@ -28,6 +28,7 @@ from lewis_hydra.store.claims import latest_claim, reserve, take
 from lewis_hydra.store.owners import LiveOwners, Owner
 from lewis_hydra.streams import prepare_streams
 from lewis_hydra.tables import plural
+from lewis_hydra.user_code.debugging import without_a_prompt
 
 log = logging.getLogger(__name__)
 
@@ -291,7 +292,7 @@ def serve(descriptor: int, launcher: int, patience: float) -> NoReturn:
     sys.stdout = sys.stderr
     forward = _WarningForwarder(pipe)
     logging.getLogger("lewis_hydra").addHandler(forward)
-    with catching_stop_signals() as signals:
+    with catching_stop_signals() as signals, without_a_prompt():
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         from lewis_hydra.runner.attempt import attempt
 

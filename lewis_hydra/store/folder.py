@@ -188,7 +188,13 @@ class RunFolder:
         rescored = result.get("provenance", {}).get("metrics")
         logged = self.setting()[0].metrics.extra if rescored else {}
         edited = [name for name, spec in logged.items() if rescored.get(name, spec) != spec]
-        return without_metrics(rows, edited)
+        # What a probe has measured since, by name and step. A snapshot may lie between evaluations.
+        curves = result.get("provenance", {}).get("curves", {})
+        by_step = {row["step"]: row for row in without_metrics(rows, [*edited, *curves])}
+        for name, curve in curves.items():
+            for step, value in curve.items():
+                by_step.setdefault(int(step), {"step": int(step)})[EXTRA + name] = value
+        return [by_step[step] for step in sorted(by_step)]
 
     def _history_so_far(self) -> list[Json]:
         state = formats.read_checkpoint_state(self.path / CHECKPOINT)

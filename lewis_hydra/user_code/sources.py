@@ -35,6 +35,7 @@ from lewis_hydra.store.code import (
     save_files,
 )
 from lewis_hydra.store.files import Content, DamagedError
+from lewis_hydra.user_code.debugging import original_folders
 
 # PyTorch's own classes fit at these keys. Its version is recorded, but enters no run's id.
 _KEYS_FOR_PYTORCH = ("optimizer.custom", "channel.custom", "game.view", "agent.encoder")
@@ -181,13 +182,14 @@ def find(spec: Spec, store: Store) -> object:
             load_files(store, copy)  # checks it
             _checked.add(store.code / copy)
     folder = store.code / spec["_source_"]
+    roots = [*original_folders, folder]
     # Another version of these modules may have been loaded for another run.
     for name in {path.name.removesuffix(".py") for path in folder.iterdir()} - {"installed"}:
-        if _loaded.get(name) != folder:
-            _loaded[name] = folder
+        if _loaded.get(name) != roots[0]:
+            _loaded[name] = roots[0]
             for module in [m for m in sys.modules if m.partition(".")[0] == name]:
                 del sys.modules[module]
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    sys.path[:] = dict.fromkeys([*map(str, roots), *sys.path])
     importlib.invalidate_caches()
 
     module, _, name = spec["_target_"].rpartition(".")

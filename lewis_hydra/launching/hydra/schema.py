@@ -111,6 +111,12 @@ class LaunchConfig(Config):
     cannot be written is only a warning here. In a search, it plans the first batch of trials.
     """
 
+    debug: bool = False
+    """With true, one run trains in the launch's own process, and nothing is stored. Your classes
+    are imported from where they lie, `breakpoint()` opens a prompt, and an error shows its
+    traceback. The run trains even if the store has it. Sweeps and SLURM are refused.
+    """
+
     redo: bool = False
     """With true, stored runs are trained again from their first step, whether or not they had
     finished. The old ones go to the trash, from which `restore` brings them back. If you interrupt
@@ -209,7 +215,7 @@ class SlurmConfig(SlurmQueueConf):
     """The workload characterization key of the jobs, for sites that need one."""
 
 
-WHOLE_LAUNCH = ("outputs", "name", "extend", "dry_run", "redo", "objective", "workers")
+WHOLE_LAUNCH = tuple(key for key in LaunchConfig.__annotations__ if key != "sweep")
 # EGG's flags whose names do not resemble our keys, for hints. docs/guide/egg.md has the others.
 _EGG_FLAGS = {
     "vocab_size": "channel.c_voc",
