@@ -14,7 +14,7 @@ from lewis_hydra.tables import printable
 
 _FORMATS = (".png", ".pdf", ".svg")
 _ROW_LABELS = 60  # the most on an axis
-_COLUMN_LABELS = 25
+_COLUMN_LABELS = 32
 _LABEL_WIDTH = 36  # characters
 
 
@@ -35,6 +35,8 @@ def draw_heatmaps(seen: Inspection, title: str) -> Figure:
     height = max(2.8, 1.2 + 0.11 * min(len(associations.rows), _ROW_LABELS))
     with styled():
         figure, (left, right) = new_figure(title, 2, height=height)
+        if grid := left.get_gridspec():
+            grid.set_width_ratios([np.clip(len(associations.columns) / 12, 1, 4), 1])
         _draw(left, associations, "NPMI, where above 0", "Oranges", 1)
         left.set(xlabel="symbol, anywhere or at a position", ylabel=associations.caption)
         _draw(right, information, information.caption, "Blues", np.max(information.cells))

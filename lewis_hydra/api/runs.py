@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from lewis_hydra.config.parts import user_classes
 from lewis_hydra.errors import UserError
+from lewis_hydra.metrics.language import PAD
+from lewis_hydra.readers.options import RUN_OF_FRAME
+from lewis_hydra.runner.guesses import guesses_of
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.languages import language_rows, stored_guesses
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from lewis_hydra.analysis.showing import ShownRun
     from lewis_hydra.api.playing import Players
 
 PathLike = str | os.PathLike[str]
@@ -77,14 +82,14 @@ class Run:
         return restore_methods(self._folder, self._store)
 
     def probabilities(self, inputs: ArrayLike, *, sender: int = 1) -> NDArray[np.float32]:
-        """Give Sender's distributions along its greedy messages, as [..., c_len, symbols].
+        """Return Sender's distributions along its greedy messages, as [..., c_len, symbols].
 
         It takes what `speak` takes. After a message's end, the end symbol is certain.
         """
         return self._players.probabilities(inputs, sender)
 
     def speak(self, inputs: ArrayLike, *, sender: int = 1) -> NDArray[np.int64]:
-        """Give Sender's greedy messages for some inputs, as [..., c_len].
+        """Return Sender's greedy messages for some inputs, as [..., c_len].
 
         `inputs` is [..., attributes or features]. Attributes are given as numbers from 0, and the
         values of your own data are numbered in sorted order. A message has -1 after its end. In a
@@ -95,17 +100,21 @@ class Run:
     def listen(
         self, messages: ArrayLike, seen: ArrayLike | None = None, *, receiver: int = 1
     ) -> NDArray[Any]:
-        """Give Receiver's greedy guesses for some messages, which are [..., c_len].
+        """Return Receiver's greedy guesses for some messages.
+
+        They are numbers as `speak` returns them, [..., c_len], or text as `language` has it: one
+        message such as `"4 8 8"`, or a list or a column of them.
 
         In reconstruction, a guess is the attributes' values. In discrimination, `seen` is [...,
         candidates, attributes or features], and a guess is a candidate's index. In your own task,
         `seen` is its context, and a guess is Receiver's output. In a population, `receiver` says
         which Receiver listens, counting from 1.
         """
-        return self._players.listen(messages, seen, receiver)
+        symbols = _as_symbols(messages, self._config.channel.c_len)
+        return self._players.listen(symbols, seen, receiver)
 
     def language(self) -> Any:
-        """Give the whole language as a DataFrame, with a row for each input in a split.
+        """Return the whole language as a DataFrame, with a row for each input in a split.
 
         A row has the input's values, its `message` and `split`, Receiver's `guess`, and whether
         that is `correct`. With your own data, it uses your names for the attributes and their
@@ -115,6 +124,9 @@ class Run:
         `object` that was picked. In discrimination it comes from one trial, whereas the accuracy
         comes from many. Your own task has only `correct`. In a population, these are the first
         Sender's messages and its first Receiver's guesses.
+
+        `score` takes it as it is, and measures all the rows that you give it. The run's own scores
+        are those of `score(run.language(), where={"split": "train"})`.
         """
         import pandas as pd
 
@@ -126,7 +138,25 @@ class Run:
 
             self._check_trust()
             guesses = replayed_guesses(self._store, self._folder)
-        return pd.DataFrame(language_rows(self._store, self._folder, guesses))
+        frame = pd.DataFrame(language_rows(self._store, self._folder, guesses))
+        frame.attrs[RUN_OF_FRAME] = str(self.path.resolve())
+        return frame
+
+    def show(self, *, samples: int = 12, sender: int = 1) -> "ShownRun":
+        """Return what `lewis-hydra show` prints, as an object that a notebook shows as tables.
+
+        In a script, `print` it. Its `tables` are DataFrames by name, and its `figure` is what
+        `--figure` draws. `samples` is how many messages are listed. In a population, `sender` says
+        which Sender is shown, counting from 1.
+        """
+        from lewis_hydra.analysis.showing import ShownRun
+
+        if self._snapshot is not None:
+            raise UserError("a snapshot has no show(): use speak and listen")
+        if not isinstance(samples, Integral) or samples < 0:
+            raise UserError(f"samples is a whole number from 0 up, not {samples!r}")
+        guesses = guesses_of(self._store, self._folder, trust_code=self._trust_code)
+        return ShownRun(self._store, self._folder, guesses, samples=samples, sender=sender)
 
     @cached_property
     def _players(self) -> "Players":
@@ -144,6 +174,23 @@ class Run:
                 f"the classes of run {self.id} are code stored in {self._store.code}: "
                 "pass trust_code=True to run it"
             )
+
+
+def _as_symbols(messages: ArrayLike, length: int) -> NDArray[Any]:
+    """Turn messages that are text into rows of numbers, with PAD after their ends."""
+    try:
+        given = np.asarray(messages)
+    except ValueError:
+        raise UserError(f"listen takes rows of {length} symbols, with -1 after an end") from None
+    if not given.size or not all(isinstance(text, str) for text in given.flat):
+        return given
+    rows = []
+    for text in map(str, given.flat):
+        words = text.split()
+        if len(words) > length or not all(word.isdecimal() for word in words):
+            raise UserError(f"{text!r} is no message of up to {length} numbers between spaces")
+        rows.append([*map(int, words), *[PAD] * (length - len(words))])
+    return np.reshape(rows, (*given.shape, length))
 
 
 def load_run(

@@ -1,13 +1,15 @@
 """Score a language that is in a file, a DataFrame or arrays."""
 
 import os
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
 from typing import Any
 
-from lewis_hydra.analysis.scoring import Request, labels_of, read_source
+from lewis_hydra.analysis.scoring import OPTIONS, Request, labels_of, read_source
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics import scores
 from lewis_hydra.readers.languages import read_arrays
+from lewis_hydra.readers.options import as_keywords
 
 
 def score(source: Any, messages: Iterable[Any] | None = None, **options: Any) -> Any:
@@ -20,18 +22,20 @@ def score(source: Any, messages: Iterable[Any] | None = None, **options: Any) ->
     The options are the command's, as keywords: `metrics="all"`, `by=["chain", "generation"]`,
     `where={"phase": "test"}`, `one_hot=[3, 4]`, `end=0` and so on.
 
-    Arrays are read as the command reads a file, but they keep their letter case. A doubt about them
-    is only a warning, so that scoring inside a training loop never ends it. Each is logged, and
-    listed in the result's `["read_as"]["warnings"]`. A string is a sequence, so `["012", "013"]` is
-    read letter by letter.
+    Arrays are read as the command reads a file, and raise `UserError` where it would stop. If a
+    symbol may be padding, say `end=0` to cut the messages there, or `end="none"`. A loop that
+    scores a language as it is learnt should always say one of them. Arrays keep their letter case,
+    and a string is a sequence, so `["012", "013"]` is read letter by letter.
     """
-    if messages is not None:
-        frequency = options.pop("frequency", None)
+    with _naming_keywords():
+        if messages is not None:
+            frequency = options.pop("frequency", None)
+            request = Request(**options)
+            return request.record(read_arrays(source, messages, frequency, request.reading))
         request = Request(**options)
-        return request.record(read_arrays(source, messages, frequency, request.reading))
-    request = Request(**options)
+        readings = read_source(source, request.reading)
     file = str(source) if isinstance(source, str | os.PathLike) else None
-    records = [request.record(reading, file) for reading in read_source(source, request.reading)]
+    records = [request.record(reading, file) for reading in readings]
     return records if labels_of(records[0]) else records[0]
 
 
@@ -41,7 +45,7 @@ def topsim(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> fl
     `inputs` has a row of attribute values for each example, and `messages` has a sequence of
     symbols for each. Values and symbols may be numbers or text, and messages may differ in length.
     The options are those of `score`, such as `input_distance`, `message_distance`, `one_hot`,
-    `separator` and `end`.
+    `separator` and `end`. It stops where `score` does.
     """
     return _one("topsim", inputs, messages, options)
 
@@ -62,6 +66,16 @@ def bosdis(inputs: Iterable[Any], messages: Iterable[Any], **options: Any) -> fl
     return _one("bosdis", inputs, messages, options)
 
 
+@contextmanager
+def _naming_keywords() -> Iterator[None]:
+    """Make errors name the keywords of Python, and not the options of the command."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(as_keywords(str(error), OPTIONS)) from None
+
+
+@_naming_keywords()
 def _one(name: str, inputs: Any, messages: Any, options: dict[str, Any]) -> float | None:
     request = Request(**options)
     if request.more or request.permutations or request.reading.frequency:

@@ -1,4 +1,4 @@
-"""Compute the metrics that rest on entropy, in bits: posdis, bosdis, AMI and messages' entropy."""
+"""Compute the metrics that rest on entropy, in bits: posdis, bosdis, AMI, NMI and their kin."""
 
 from typing import NamedTuple
 
@@ -53,6 +53,35 @@ def distinct_messages(language: Language) -> int:
     return int(row_numbers(language.messages).max()) + 1
 
 
+def nmi(language: Language) -> float:
+    """Return the information of messages and meanings over the mean of their entropies."""
+    shared, of_messages, of_meanings = _entropies(language)
+    return 2 * shared / (of_messages + of_meanings)
+
+
+def effectiveness(language: Language) -> float:
+    """Return the share of the meanings' entropy that the messages remove."""
+    shared, _, of_meanings = _entropies(language)
+    return shared / of_meanings
+
+
+def consistency(language: Language) -> float:
+    """Return the share of the messages' entropy that the meanings remove."""
+    shared, of_messages, _ = _entropies(language)
+    if not of_messages:
+        raise UndefinedError("all messages are the same")
+    return shared / of_messages
+
+
+def _entropies(language: Language) -> tuple[float, float, float]:
+    """Return I(M; C), H(M) and H(C), for whole messages M and meanings C."""
+    of_messages = message_entropy(language)
+    of_meanings = entropy(np.bincount(row_numbers(language.inputs)))
+    joint = entropy(np.bincount(row_numbers(np.hstack([language.inputs, language.messages]))))
+    shared = np.clip(of_messages + of_meanings - joint, 0, min(of_messages, of_meanings))
+    return float(shared), of_messages, of_meanings
+
+
 def entropy(counts: Codes) -> float:
     n = counts.sum()
     return float((_xlogx(n) - _xlogx(counts).sum()) / n)
@@ -67,7 +96,7 @@ def _mean_gap(information: Information, if_constant: str) -> float:
     if not varying.any():
         raise UndefinedError(if_constant)
     if information.mutual.shape[1] < 2:
-        raise UndefinedError("fewer than two attributes")
+        raise UndefinedError("fewer than two attributes vary")
     ranked = np.sort(information.mutual[varying], axis=1)
     gaps = (ranked[:, -1] - ranked[:, -2]) / information.entropy[varying]
     return float(np.clip(gaps.mean(), 0, 1))

@@ -1,12 +1,14 @@
 """Hold a language as two integer arrays, its inputs and its messages."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lewis_hydra.metrics.features import Standardizer
 
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -19,12 +21,13 @@ class UndefinedError(Exception):
 
 @dataclass(frozen=True)
 class Language:
-    """A message for each of some inputs, which is what every metric takes."""
+    """Rows of an input and a message, which every metric takes. An input may have several rows."""
 
     inputs: Codes  # [n, attributes], values from 0
     messages: Codes  # [n, longest message], symbols from 0, then PAD
     features: NDArray[np.floating[Any]] | None = None  # [n, features] if Sender saw these
-    weights: NDArray[np.floating[Any]] | None = None  # [n] how frequent each input is
+    weights: NDArray[np.floating[Any]] | None = None  # [n] how frequent each row is
+    standardizer: Standardizer | None = None  # if Sender saw the features through one
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -48,8 +51,18 @@ class Language:
         return self.take(np.random.RandomState(seed).permutation(len(self))[:size])
 
     def take(self, rows: Codes) -> "Language":
-        parts = vars(self).items()
-        return Language(**{name: part[rows] for name, part in parts if part is not None})
+        return replace(
+            self,
+            inputs=self.inputs[rows],
+            messages=self.messages[rows],
+            features=None if self.features is None else self.features[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def seen_features(self) -> Floats:
+        """Return the features as Sender saw them, [n, features]."""
+        points = np.array(self.features, dtype=np.float64)
+        return self.standardizer(points) if self.standardizer else points
 
 
 def padded(symbols: Codes | list[int], lengths: Codes) -> Codes:

@@ -1,11 +1,10 @@
 """Measure message length, and test Zipf's law that frequent inputs get short messages."""
 
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 
-from lewis_hydra.metrics.language import Codes, Language, UndefinedError, row_numbers
+from lewis_hydra.metrics.language import Floats, Language, UndefinedError, row_numbers
 from lewis_hydra.metrics.options import MetricOptions
 
 _EXACT_UP_TO = 8  # inputs; 8! orders
@@ -38,12 +37,16 @@ def abbreviation_p(language: Language, options: MetricOptions) -> float:
     return float(1 + as_short) / (1 + _SHUFFLES)
 
 
-def _frequencies(language: Language) -> tuple[Codes, Any]:
-    """Return each input's length and frequency. Without weights, its repeated rows count."""
-    if language.weights is not None:
-        return language.lengths, language.weights.astype(np.float64)
-    if language.features is not None:
-        return language.lengths, np.ones(len(language))
-    kinds = row_numbers(np.hstack([language.inputs, language.messages]))
-    _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
-    return language.lengths[first], counts
+def _frequencies(language: Language) -> tuple[Floats, Floats]:
+    """Return each input's mean length and its frequency, to which all of its rows add."""
+    weights = np.ones(len(language)) if language.weights is None else language.weights
+    if language.features is None and language.n_attributes:
+        inputs = row_numbers(language.inputs)
+    elif language.features is None and language.weights is None:
+        inputs = row_numbers(language.messages)  # in a corpus, a message stands for its input
+    else:
+        inputs = np.arange(len(language))
+    frequencies = np.bincount(inputs, weights).astype(np.float64)
+    shares = np.where(frequencies[inputs] > 0, weights, 1)  # an input of weight 0 has a length too
+    lengths = np.bincount(inputs, shares * language.lengths) / np.bincount(inputs, shares)
+    return lengths.round(12), frequencies

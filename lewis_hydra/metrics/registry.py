@@ -32,6 +32,8 @@ class Metric:
     takes_options: bool = False  # whether its function also takes the MetricOptions
     fixed: dict[str, Any] = field(default_factory=dict)  # the options that its name settles
     lower_is_better: bool = False
+    # Whether it asks only how well whole messages tell meanings apart, and nothing of their parts.
+    holistic: bool = False
 
 
 _SHARE = (0, 1)
@@ -45,6 +47,7 @@ _CARMELI = (
 )
 _KORBAK = "Korbak et al. (2020), Measuring non-trivial compositionality in emergent communication"
 _MU = "Mu and Goodman (2021), Emergent Communication of Generalizations"
+_OHMER = "Ohmer et al. (COLING 2022), `XeniaOhmer/hierarchical_reference_game`"
 _UEDA = (
     "Ueda et al. (2023), "
     "On the Word Boundaries of Emergent Languages Based on Harris's Articulation Scheme"
@@ -64,7 +67,12 @@ _TABLE = (
     Metric("concept_best_matching", "concepts.best_matching", "symbols", _SHARE, _CARMELI),
     Metric("tre", "concepts.tree_reconstruction_error", "symbols", _COUNT, _ANDREAS,
            lower_is_better=True),
-    Metric("ami", "information.ami", "attributes", _CORRELATION, _MU),
+    Metric("ami", "information.ami", "attributes", _CORRELATION, _MU, holistic=True),
+    Metric("nmi", "information.nmi", "attributes", _SHARE, _OHMER, holistic=True),
+    Metric("effectiveness", "information.effectiveness", "attributes", _SHARE, _OHMER,
+           holistic=True),
+    Metric("consistency", "information.consistency", "attributes", _SHARE, _OHMER, holistic=True),
+    Metric("mantel", "topsim.mantel", "inputs", _CORRELATION, takes_options=True),
     Metric("harris_cuts", "harris.cuts", "messages", _COUNT, _UEDA, takes_options=True),
     Metric("harris_segments", "harris.inventory", "messages", _COUNT, _UEDA, takes_options=True),
     Metric("harris_topsim", "harris.segment_topsim", "inputs", _CORRELATION, _UEDA,

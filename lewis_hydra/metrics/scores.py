@@ -1,7 +1,7 @@
 """Apply metrics to a language or to a population's languages, and compare them with chance."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pkgutil import resolve_name
@@ -12,7 +12,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cpdist
 
-from lewis_hydra.metrics.language import PAD, Language, UndefinedError
+from lewis_hydra.metrics.language import PAD, Language, UndefinedError, row_numbers
 from lewis_hydra.metrics.options import MetricOptions
 from lewis_hydra.metrics.registry import REGISTRY, USUAL, scores_in
 from lewis_hydra.metrics.topsim import rows_compared
@@ -32,12 +32,19 @@ def measure(name: str, language: Language, options: MetricOptions) -> Scores:
             raise UndefinedError("the inputs are features, without attributes")
     if metric.needs == "symbols" and not language.lengths.any():
         raise UndefinedError("every message is empty")
+    varying = np.flatnonzero((language.inputs != language.inputs[:1]).any(axis=0))
+    every = [f"{name}_a{i + 1}" for i in range(language.n_attributes)]
+    if metric.needs in ("attributes", "symbols"):  # a constant is no attribute
+        if not len(varying):
+            raise UndefinedError("no attribute varies")
+        language = replace(language, inputs=language.inputs[:, varying])
     function = resolve_name(f"lewis_hydra.metrics.{metric.home}")
     options = replace(options, **metric.fixed)
     value = function(language, options) if metric.takes_options else function(language)
     if not isinstance(value, list):
         return {name: value}
-    return {name: mean(value)} | {f"{name}_a{i}": number for i, number in enumerate(value, 1)}
+    by_attribute = {every[i]: number for i, number in zip(varying, value, strict=True)}
+    return {name: mean(value)} | dict.fromkeys(every) | by_attribute
 
 
 def score(
@@ -92,11 +99,10 @@ def chance(
         if metric.needs == "messages":
             continue  # dealing would not change it
         tested = language.sample(rows, chosen.seed) if metric.needs == "inputs" else language
-        random = np.random.RandomState(chosen.seed)
-        dealt = (
-            replace(tested, messages=random.permutation(tested.messages))
-            for _ in range(permutations)
-        )
+        between = replace(chosen, **metric.fixed).between(language)
+        if metric.needs != "inputs" or between == "hamming":
+            tested = replace(tested, features=None)
+        dealt = _dealt(tested, permutations, chosen.seed, by_row=metric.holistic)
         try:
             observed = measure(name, tested, chosen)[name]
             null = np.array([measure(name, other, chosen)[name] for other in dealt])
@@ -106,6 +112,27 @@ def chance(
         p = (1 + np.count_nonzero(ahead >= -1e-12)) / (1 + permutations)
         baselines[name] = {"mean": float(null.mean()), "sd": float(null.std()), "p": float(p)}
     return baselines
+
+
+def _dealt(language: Language, times: int, seed: int, *, by_row: bool) -> Iterator[Language]:
+    """Yield the language with its inputs shuffled.
+
+    Unless `by_row`, the rows of one input get one new input. Otherwise any language that is
+    consistent would seem to have structure.
+    """
+    if by_row:
+        inputs = np.arange(len(language))
+    elif language.features is None:
+        inputs = row_numbers(language.inputs)
+    else:
+        inputs = np.unique(np.asarray(language.features), axis=0, return_inverse=True)[1]
+    _, first, inputs = np.unique(inputs, return_index=True, return_inverse=True)
+    in_order = np.sort(first)  # one row of each input
+    place = np.searchsorted(in_order, first[inputs])
+    random = np.random.RandomState(seed)
+    for _ in range(times):
+        sources = in_order[random.permutation(len(in_order)).argsort()]
+        yield replace(language.take(sources[place]), messages=language.messages)
 
 
 def agreement(languages: Sequence[Language]) -> float:

@@ -1,10 +1,11 @@
-"""Compute topographic similarity, which correlates distances of inputs and of messages.
+"""Correlate the distances of inputs with those of their messages: topsim and Mantel's r.
 
-It is Spearman's correlation over all pairs of rows, with ties averaged. Where both distances are
-whole numbers, pairs are counted into a small joint table, block by block, which is exact and takes
-little memory. Other distances must all be held and ranked, so fewer rows are compared.
+Topsim is Spearman's correlation over all pairs of rows, with ties averaged. Where both distances
+are whole numbers, pairs are counted into a small joint table, block by block, which is exact and
+takes little memory. Other distances must all be held and ranked, so fewer rows are compared.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,31 @@ _BLOCK = 128
 
 def topsim(language: Language, options: MetricOptions) -> float:
     """Return a language's topsim, on a seeded sample of its rows if it has too many."""
+    sample = _sample(language, options)
+    inputs, messages, counts = _pairs(sample, options)
+    x = _centred_ranks(inputs, counts, "inputs")
+    y = _centred_ranks(messages, counts, "messages")
+    return float(np.clip(counts @ (x * y) / np.sqrt((counts @ x**2) * (counts @ y**2)), -1, 1))
+
+
+def mantel(language: Language, options: MetricOptions) -> float:
+    """Return Pearson's r of the inputs' distance and the edit distance over the longer length."""
+    sample = _sample(language, replace(options, message_distance="normalized"))
+    pairs = ~np.tri(len(sample), dtype=bool)
+    between = options.between(sample)
+    inputs = _input_distances(sample, between)[pairs]
+    if between == "euclidean":
+        inputs = np.sqrt(inputs.clip(0))
+    words = _strings(sample)
+    longer = np.maximum.outer(sample.lengths, sample.lengths).clip(1)
+    messages = (_edits(words, words, "edit") / longer)[pairs]
+    _check_varied(inputs, "inputs")
+    _check_varied(messages, "messages")
+    return float(np.corrcoef(inputs, messages)[0, 1])
+
+
+def _sample(language: Language, options: MetricOptions) -> Language:
+    """Return the rows that are compared, or raise UndefinedError if they cannot be."""
     if len(language) < 3:
         raise UndefinedError("fewer than three inputs")
     between = options.between(language)
@@ -29,11 +55,7 @@ def topsim(language: Language, options: MetricOptions) -> float:
         raise UndefinedError("hamming distance needs attributes, and the inputs are features")
     if between != "hamming" and language.features is None:
         raise UndefinedError(f"{between} distance needs features, and the inputs are categories")
-    sample = language.sample(rows_compared(language, options), options.seed)
-    inputs, messages, counts = _pairs(sample, options)
-    x = _centred_ranks(inputs, counts, "inputs")
-    y = _centred_ranks(messages, counts, "messages")
-    return float(np.clip(counts @ (x * y) / np.sqrt((counts @ x**2) * (counts @ y**2)), -1, 1))
+    return language.sample(rows_compared(language, options), options.seed)
 
 
 def _pairs(language: Language, options: MetricOptions) -> tuple[Any, ...]:
@@ -102,10 +124,10 @@ def _message_distances(language: Language, distance: str) -> Any:
 
 
 def _input_distances(language: Language, distance: str) -> Any:
-    """Return [n, n] numbers that rank as the distances between inputs do."""
+    """Return [n, n] distances between inputs, up to a shift and a factor. Euclid's are squared."""
     if distance == "hamming":
         return sum(column[:, None] != column for column in language.inputs.T)
-    points = np.array(language.features, dtype=np.float64)
+    points = language.seen_features()
     if distance == "cosine":
         points = _divided(points, np.abs(points).max(axis=1, keepdims=True))  # squares may overflow
         points = _divided(points, np.linalg.norm(points, axis=1, keepdims=True))
@@ -124,8 +146,12 @@ def _divided(points: Floats, size: Floats) -> Floats:
 
 def _centred_ranks(distances: Floats, counts: Floats, what: str) -> Any:
     """Return each distance's mean rank among all pairs, centred on 0."""
+    _check_varied(distances, what)
     _, which = np.unique(distances, return_inverse=True)
     ties = np.bincount(which, counts)
-    if len(ties) < 2:
-        raise UndefinedError(f"all pairs of {what} are equally far apart")
     return (ties.cumsum() - (ties + ties.sum()) / 2)[which]
+
+
+def _check_varied(distances: Floats, what: str) -> None:
+    if not np.ptp(distances):
+        raise UndefinedError(f"all pairs of {what} are equally far apart")

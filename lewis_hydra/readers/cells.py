@@ -14,7 +14,7 @@ import numpy as np
 
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import Codes, Floats
-from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.readers.options import ReadOptions, hint
 from lewis_hydra.readers.table import Table, plain
 
 INPUT = re.compile(r"(sender)?(input|meaning|attribute|object|concept)s?")  # a column's name
@@ -27,6 +27,9 @@ _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,]+)""")
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(((?:'[^']*'|[^()'])*)\)")
 _SEPARATORS = {"space": None, "comma": ",", "dot": "."}
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_FILE_NAME = re.compile(
+    r"(?is).+/.+\.\w+|.+\.(bmp|gif|jpe?g|pdf|png|svg|tiff?|webp|avi|mov|mp[34]|ogg|wav|webm|npy|pt|txt)"
+)
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 # Two numbers with only a comma between them may be one, with a decimal comma.
 _VECTOR = re.compile(rf"{_NUMBER}(?:(?:,?\s+{_NUMBER})+|(?:,{_NUMBER}){{2,}})")
@@ -81,12 +84,12 @@ def respelled(cells: list[Any], table: Table, options: ReadOptions) -> list[Any]
     spelling = {cell: first.setdefault(folded(cell), cell) for cell in dict.fromkeys(cells)}
     for cell, usual in spelling.items():
         if cell != usual and len(cell) == len(usual) == 1:  # an alphabet may well use both
-            table.ambiguous(two_spellings(usual, cell))
+            raise UserError(two_spellings(usual, cell))
     return [spelling[cell] for cell in cells]
 
 
 def two_spellings(one: str, other: str) -> str:
-    return f"{one!r} and {other!r} may be the same: spell them alike, or say --keep-case"
+    return f"{one!r} and {other!r} may be the same: spell them alike, or say `--keep-case`"
 
 
 def number_values(values: Any, *, keep_case: bool = False) -> tuple[Codes, list[str]]:
@@ -144,23 +147,25 @@ def _detect(texts: list[str], table: Table) -> str:
         search = re.compile(pattern).search
         return next((i for i, text in enumerate(texts) if search(text)), None)
 
-    def ambiguous(row: int, why: str, choices: str) -> UserError:
+    def ambiguous(row: int, why: str, *choices: str) -> UserError:
+        shown = f"{table.place(row)}: {texts[row][:40]!r}"
         return UserError(
-            f"{table.place(row)}: {texts[row][:40]!r} {why}: say --separator {choices}"
+            f"{shown} {why}: name the separator, as in {hint('--separator', *choices)}"
         )
 
     if first(r"^\[.*\]$") is not None and (row := first(r"^(?!\[.*\]$).")) is not None:
-        raise ambiguous(row, "is not a list, though other messages are", "space, comma or dot")
+        shown = f"{table.place(row)}: {texts[row][:40]!r}"
+        raise UserError(f"{shown} is not a list, though other messages are: write them all alike")
     marks = {"space": r"[^\s,]\s+[^\s,]", "comma": ",", "dot": r"\.(?!0(\s|$))|^[^\s,]*\.[^\s,]*$"}
     seen = {name: row for name, mark in marks.items() if (row := first(mark)) is not None}
     if len(seen) > 1:
         why = f"is in a column that has {' and '.join(f'{name}s' for name in seen)}"
-        raise ambiguous(max(seen.values()), why, " or ".join(seen))
+        raise ambiguous(max(seen.values()), why, *seen)
     if not seen and (row := first(r"..")) is not None:
         if table.in_memory:  # in Python, text is a sequence
-            table.warnings.append(f"{texts[row][:40]!r} is read as letters: --separator settles it")
+            table.warnings.append(f"{texts[row][:40]!r} is read as letters: `separator` settles it")
             return "chars"
-        raise ambiguous(row, "may be one symbol or several", "chars, none, or the separator itself")
+        raise ambiguous(row, "may be one symbol or several", "chars", "none")
     return next(iter(seen), "none")
 
 
@@ -209,8 +214,8 @@ def read_numbers(table: Table, columns: Attributes) -> Floats:
             row = next((i for i, cell in enumerate(cells) if numbers([cell]) is None), 0)
             shown = f"{table.place(row)} has {str(cells[row])[:40]!r} under {name!r}"
             raise UserError(f"{shown}, which takes finite numbers only")
-        if cell := _with_thousands([str(cell) for cell in cells]):
-            table.ambiguous(
+        if cell := _with_thousands([cell for cell in cells if isinstance(cell, str)]):
+            raise UserError(
                 f"{cell!r} under {name!r} may have decimals or thousands, or be two numbers: save "
                 "one number in each cell, as in 1234 or 1.2340"
             )
@@ -279,6 +284,8 @@ def _vectors(table: Table, name: str, cells: list[Any], *, alone: bool) -> list[
         )
         return rows if alone or typed or len(set(map(len, rows))) == 1 else None
     if not alone or not isinstance(cells[0], str):
+        return None
+    if all(_FILE_NAME.fullmatch(str(cell)) for cell in cells):
         return None
     if INPUT.fullmatch(plain(name)):
         packed = re.search("[ ,.]", cells[0]) or table.in_memory

@@ -15,8 +15,8 @@ import numpy as np
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers.cells import INPUT
 from lewis_hydra.readers.columns import odd_row
-from lewis_hydra.readers.language_columns import names_a_message
-from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.readers.language_columns import AS_A_RUN_WRITES, names_a_message
+from lewis_hydra.readers.options import RUN_OF_FRAME, ReadOptions, hint
 from lewis_hydra.readers.table import (
     MAX_COLUMNS,
     MAX_ROWS,
@@ -39,8 +39,9 @@ from lewis_hydra.readers.table import (
 
 _UNZIPPED_TORCH = b"\x80\x02\x8a\x0a"
 _JSON_LINES = (".jsonl", ".ndjson")
+_LETTER = re.compile(r"[^\W\d]")
 _AS_RECORDS = 'give a record for each input, as in {"colour": "red", "message": "4 0 1"}'
-_BY_POSITION = "give positions from 0, as in --message 0 --attributes 1"
+_BY_POSITION = "give positions from 0, as in `--message 0 --attributes 1`"
 
 
 def from_file(path: Path, options: ReadOptions) -> Table:
@@ -88,20 +89,36 @@ def _from_table(data: bytes, text: str, options: ReadOptions) -> Table:
     if (rows := find_rows(data, is_header, options.sheet)) is not None:
         table = rows.table()
         if by_position and all(map(list.__contains__, table.columns, table.header)):
-            table.ambiguous("its first row may be a header or data: add a header of names")
+            raise UserError("its first row may be a header or data: add a header of names")
         return table
     if (rows := find_rows(data, width, options.sheet)) is None:
         raise UserError("the file is empty")
+    is_corpus = options.attributes == ("none",) and not options.features
+    if is_corpus and text and (not options.message or rows.delimiter == " "):
+        return _from_lines(text)
     if not by_position:
         wanted = f"a column {options.message[0]!r}" if options.message else "a message column"
         raise UserError(
             f"found no header with {wanted} (it begins {listed(map(str, next(rows.rows)[1]))}): "
             "a table needs a row for each input, and one value in each cell. Add a header, or "
-            f"name the message's column with --message, or {_BY_POSITION}"
+            f"name the message's column with --message, or {_BY_POSITION}. If each line is just "
+            "a message, say `--attributes none`"
         )
     table = rows.table(header=False)
     if odd_row(table.columns[table.find(name, "--attributes")] for name in attributes) == 0:
-        table.ambiguous(f"{table.place(0)} looks like a header: give columns by their names in it")
+        raise UserError(f"{table.place(0)} looks like a header: give columns by their names in it")
+    return table
+
+
+def _from_lines(text: str) -> Table:
+    """Read a corpus that has a message on each line, and no header."""
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    table = from_rows("text, no header", "line", ["message"], ((n, [line]) for n, line in lines))
+    first, *others = messages = table.columns[0]
+    if any("\t" in message and " " in message for message in messages):
+        raise UserError("the lines have tabs and spaces: add a header that names their columns")
+    if others and _LETTER.search(first) and not any(map(_LETTER.search, others)):
+        raise UserError(f"{table.place(0)} is unlike the others: remove it, or make it `message`")
     return table
 
 
@@ -137,7 +154,9 @@ def from_json(path: Path, text: str, options: ReadOptions) -> Table:
         return from_columns("JSON columns", lists)
     table = _from_records("JSON records", "record", enumerate(lists.pop(key), 1), options)
     if lists and key != options.sheet:
-        table.ambiguous(f"the rows may be {key!r} or {listed(lists)}: choose with --sheet")
+        raise UserError(
+            f"the rows may be {key!r} or {listed(lists)}: choose, as in {hint('--sheet', key)}"
+        )
     return table
 
 
@@ -252,12 +271,13 @@ def _from_torch(data: bytes, options: ReadOptions) -> Table:
     }
     table = _from_arrays("an EGG Interaction", kept)
     if not options.attributes and not options.features:
+        instead = hint("--attributes", *(["labels"] if "labels" in kept else []), "none")
         if "sender_input" not in kept:
-            raise UserError("it has no sender_input: say --attributes labels, or --attributes none")
+            raise UserError(f"it has no sender_input: say {instead}")
         if _argmax(kept["sender_input"]).ndim > 2:
             raise UserError(
                 f"its sender_input is {list(kept['sender_input'].shape)}, where [rows, attributes "
-                "or features] is needed: save that, or say --attributes labels, or none"
+                f"or features] is needed: save that, or say {instead}"
             )
         table.defaults["attributes"] = ("sender_input",)
     if message.ndim > 1 and options.end is None:  # games of one symbol have no end symbol
@@ -265,8 +285,8 @@ def _from_torch(data: bytes, options: ReadOptions) -> Table:
         if all(ended):
             table.defaults["end"] = "0"
         elif any(ended):
-            table.ambiguous(
-                "only some messages have EGG's end symbol 0: say --end 0, or --end none"
+            raise UserError(
+                "only some messages have EGG's end symbol 0: say `--end 0` or `--end none`"
             )
     return table
 
@@ -296,7 +316,10 @@ def from_frame(frame: Any) -> Table:
     """Read a DataFrame. An index with names is data, as it would be in the DataFrame's file."""
     if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
-    return from_rows("a DataFrame", "row", frame.columns, enumerate(_frame_rows(frame), 1))
+    table = from_rows("a DataFrame", "row", frame.columns, enumerate(_frame_rows(frame), 1))
+    if RUN_OF_FRAME in frame.attrs:
+        table.defaults.update(AS_A_RUN_WRITES, separator="space")
+    return table
 
 
 def from_pair(inputs: Any, messages: Any, frequency: Any) -> Table:

@@ -7,7 +7,7 @@ import numpy as np
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import Floats
 from lewis_hydra.readers.cells import Attributes, numbers, read_numbers, respelled, unpack
-from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.readers.options import ReadOptions, hint
 from lewis_hydra.readers.table import Table
 from lewis_hydra.tables import plural
 
@@ -28,19 +28,21 @@ def read_inputs(
     """Read the attributes from the columns `named`, and the features from those `featured`."""
     attributes = [(name, respelled(cells, table, options)) for name, cells in unpack(table, named)]
     values = numbers([cells for _, cells in attributes]) if attributes else None  # [values, n]
-    features, how = None, ""
+    features = None
+    how = ""
     as_numbers = options.input_distance not in (None, "hamming")
     if featured or (as_numbers and attributes):
         features = read_numbers(table, unpack(table, featured) if featured else attributes)
-    if sizes := _one_hot_sizes(values, options, table):
+    if sizes := _one_hot_sizes(values, options):
         assert values is not None
         blocks = np.split(values, np.cumsum(sizes)[:-1])
         attributes = [(f"a{i}", block.argmax(axis=0).tolist()) for i, block in enumerate(blocks, 1)]
         how = f" from one-hot blocks of {', '.join(map(str, sizes))}"
     elif values is not None and not featured and options.input_distance != "hamming":
         many = len(values) > MAX_ATTRIBUTES
-        if _continuous(values, table, as_numbers=as_numbers) or (as_numbers and many):
-            attributes, features = [], read_numbers(table, attributes)
+        if _continuous(values, as_numbers=as_numbers) or (as_numbers and many):
+            features = read_numbers(table, attributes)
+            attributes = []
     parts = [plural(len(attributes), "attribute") + how] if attributes else []
     if features is not None:
         parts.append(f"{len(features)} features")
@@ -48,7 +50,7 @@ def read_inputs(
     return Inputs(attributes, features, ", ".join(parts) or "none")
 
 
-def _one_hot_sizes(values: Floats | None, options: ReadOptions, table: Table) -> list[int]:
+def _one_hot_sizes(values: Floats | None, options: ReadOptions) -> list[int]:
     """Return the sizes of the one-hot blocks, or none if the inputs are not one-hot.
 
     A block ends where every row has had one 1. A value that no row has changes nothing.
@@ -83,7 +85,7 @@ def _are_blocks(bits: Floats, sizes: list[int]) -> bool:
     return bool((np.add.reduceat(bits, np.cumsum([0, *sizes[:-1]])) == 1).all())
 
 
-def _continuous(values: Floats, table: Table, *, as_numbers: bool) -> bool:
+def _continuous(values: Floats, *, as_numbers: bool) -> bool:
     """Return whether numbers are features, as fractions are if they seldom recur."""
     if (values % 1 == 0).all():
         return False
@@ -91,8 +93,8 @@ def _continuous(values: Floats, table: Table, *, as_numbers: bool) -> bool:
     seldom = kinds > np.clip(0.8 * len({row.tobytes() for row in values.T}), 4, 100)
     continuous = len(values) > (1 if seldom else MAX_ATTRIBUTES)
     if not continuous and not as_numbers:
-        table.ambiguous(
-            "the inputs have fractions: say --input-distance hamming if they are categories, "
-            "or cosine or euclidean if they are measurements"
+        raise UserError(
+            "the inputs have fractions: say `--input-distance hamming` if they are categories, "
+            f"or {hint('--input-distance', 'cosine', 'euclidean')} if they are measurements"
         )
     return continuous

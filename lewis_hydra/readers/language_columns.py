@@ -1,17 +1,17 @@
 """Find the message among a language's columns, and notice a table that holds several languages."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.language import Language, row_numbers
+from lewis_hydra.metrics.language import Codes, Language, row_numbers
 from lewis_hydra.readers.cells import numbers
 from lewis_hydra.readers.columns import ATTRIBUTE, POOLING, AttributeGuess, numbered
-from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.readers.options import ReadOptions, hint
 from lewis_hydra.readers.table import Table, listed, plain
 
 _MESSAGE = re.compile(r"(message|msg|utterance|signal|word|sentence)s?")
@@ -21,6 +21,9 @@ _GROUP = re.compile(
     rf"{POOLING.pattern}|(gen|lang|language|subject|speaker|sender|agent|team|group|pair|condition"
     r"|phase|round|session|block|model)(id|nr|no|number)?"
 )
+# In a run's language, 0 is an ordinary symbol and an empty cell is a message.
+AS_A_RUN_WRITES = {"end": "none", "allow_empty": True, "one_hot": ("none",)}
+_RUNS_COLUMNS = ("object", "name", "frequency", "message", "message_1")  # after the attributes
 _ADVICE = "name the attributes with --attributes, and what tells several languages apart with --by"
 
 
@@ -44,23 +47,39 @@ def names_a_message(cells: Sequence[object], named: Sequence[str] = ()) -> bool:
 
 
 def as_a_runs_file(table: Table) -> Table:
-    """Add the options that a table implies, if a run on a user's objects wrote it."""
-    header = ",".join(table.header)
-    if not re.fullmatch(r"(.*,)?object,(name,)?(frequency,)?message(_1)?", header):
-        return table
-    attributes = table.header[: table.header.index("object")]
-    objects = [str(cell) for cell in table.columns[len(attributes)]]
-    counted = all(re.fullmatch("[0-9]{1,18}", cell) for cell in objects)
-    if not counted or len(set(objects)) < len(objects) or any(map(POOLING.fullmatch, attributes)):
-        return table
-    implied = {
+    """Add the options that a table implies, if it is a run's `language()` or language file."""
+    attributes = list(takewhile(lambda name: name not in _RUNS_COLUMNS, table.header))
+    others = ",".join(table.header[len(attributes) :])
+    objects = _objects(table.columns[len(attributes)]) if others.startswith("object,") else None
+    implied: dict[str, object] = {
         "attributes": tuple(attributes) or ("none",),
         "one_hot": ("none",),
         "input_distance": "hamming",
-        "message": (table.header[-1],),
-        "separator": "none" if header.endswith("_1") else None,
     }
-    return replace(table, defaults=table.defaults | implied, objects=np.array(objects, np.int64))
+    if re.match(r"(object,)?(name,)?(frequency,)?message,split,guess,correct", others):
+        implied |= AS_A_RUN_WRITES | {
+            "message": ("message",),
+            "separator": "space",
+            "keep_case": True,
+        }
+    elif (
+        re.fullmatch(r"object,(name,)?(frequency,)?message(_1)?", others)
+        and objects is not None
+        and not any(map(POOLING.fullmatch, attributes))
+    ):
+        implied["message"] = (table.header[-1],)
+        implied["separator"] = "none" if others.endswith("_1") else table.defaults.get("separator")
+    else:
+        return table
+    return replace(table, defaults=table.defaults | implied, objects=objects)
+
+
+def _objects(cells: list[object]) -> Codes | None:
+    """Read a run's column `object`, or return None unless it has distinct whole numbers."""
+    texts = [str(cell) for cell in cells]
+    if len(set(texts)) < len(texts) or not all(re.fullmatch("[0-9]{1,18}", text) for text in texts):
+        return None
+    return np.array(texts, np.int64)
 
 
 def assign_roles(table: Table, options: ReadOptions, groups: list[int]) -> Roles:
@@ -150,5 +169,6 @@ def check_pooling(
     if suspects:
         raise UserError(
             f"rows that differ in {listed(suspects)} may be of several languages: score each "
-            f"with --by, or pool them with --by {shlex.quote(','.join([*by, 'none']))}"
+            f"with {hint('--by', ','.join([*by, *suspects]))}, or pool them with "
+            + hint("--by", ",".join([*by, "none"]))
         )

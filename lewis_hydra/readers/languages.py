@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lewis_hydra.errors import UserError
+from lewis_hydra.metrics.features import Standardizer
 from lewis_hydra.metrics.language import Codes, Language
 from lewis_hydra.readers import formats
 from lewis_hydra.readers.cells import (
@@ -23,7 +24,13 @@ from lewis_hydra.readers.cells import (
 )
 from lewis_hydra.readers.columns import numbered
 from lewis_hydra.readers.inputs import MAX_ATTRIBUTES, read_inputs
-from lewis_hydra.readers.language_columns import Roles, as_a_runs_file, assign_roles, check_pooling
+from lewis_hydra.readers.language_columns import (
+    AS_A_RUN_WRITES,
+    Roles,
+    as_a_runs_file,
+    assign_roles,
+    check_pooling,
+)
 from lewis_hydra.readers.messages import check_endings, check_size, check_symbols, read_messages
 from lewis_hydra.readers.options import ReadOptions
 from lewis_hydra.readers.table import Table, check_limit, listed, naming
@@ -58,10 +65,9 @@ def read_languages(source: Any, options: ReadOptions) -> list[Reading]:
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:
-    """Read a file's table. In a run's own, 0 is an ordinary symbol and an empty cell a message."""
     table = formats.from_file(path, options)
     if in_a_runs_folder(path):
-        table.defaults.update(end="none", allow_empty=True, one_hot=("none",))
+        table.defaults.update(AS_A_RUN_WRITES)
     return table
 
 
@@ -103,7 +109,7 @@ def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Read
     parts = np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
     return [
         Reading(
-            language.take(rows),
+            _standardized(language.take(rows)) if options.standardize else language.take(rows),
             names,
             symbols,
             account,
@@ -121,7 +127,7 @@ def _language(
     if len(seen.attributes) > MAX_ATTRIBUTES and not table.in_memory:
         raise UserError(f"the limit is {MAX_ATTRIBUTES} attributes: are these --features?")
     if not options.allow_empty:
-        table.filled(roles.message[0], f"{PICK_ROWS}, or say --allow-empty if that is a message")
+        table.filled(roles.message[0], f"{PICK_ROWS}, or say `--allow-empty` if that is a message")
     messages, how = read_messages(table, roles.message, options, per_position=roles.per_position)
     if not table.in_memory:
         check_size(messages, table, corpus=not roles.attributes and not roles.features)
@@ -133,7 +139,7 @@ def _language(
     language = Language.encode(inputs, messages)
     check_symbols(table, symbols, options)
     if options.end is None and options.pad is None:
-        check_endings(table, language, symbols)
+        check_endings(language, symbols)
     account = {
         "format": table.kind,
         "attributes": [table.header[i] for i in roles.attributes],
@@ -144,11 +150,20 @@ def _language(
         "symbols": how,
         "end": options.end,
     }
+    if options.standardize:
+        account["features"] = f"{account['features'] or 'the inputs'}, standardized"
     frequencies = read_frequencies(table, roles.frequency[0]) if roles.frequency else None
     shown = [str(value).removesuffix(".0") for value in values]
     names = ObjectNames([name for name, _ in seen.attributes], [shown] * len(columns))
     language = replace(language, features=seen.features, weights=frequencies)
     return language, names, symbols, account
+
+
+def _standardized(language: Language) -> Language:
+    if language.features is None:
+        raise UserError("--standardize is for features: name their columns with --features")
+    standardizer = Standardizer(language.features, np.arange(len(language)))
+    return replace(language, standardizer=standardizer)
 
 
 def _picked(table: Table, options: ReadOptions) -> Table:

@@ -7,7 +7,7 @@ import numpy as np
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import PAD, Language
 from lewis_hydra.readers.cells import canonical, folded, scalars, split_column, two_spellings
-from lewis_hydra.readers.options import ReadOptions
+from lewis_hydra.readers.options import ReadOptions, hint
 from lewis_hydra.readers.table import MAX_SYMBOLS, Table
 
 MAX_MESSAGE_LENGTH = 256  # topsim's edit distances cost the square of it
@@ -21,13 +21,14 @@ def read_messages(
     """Return each row's symbols, and how they were told apart."""
     first = table.columns[columns[0]]
     if len(columns) > 1 or (per_position and not any(" " in str(cell) for cell in first)):
-        messages, how = _by_position(table, columns), "a column per position"
+        messages = _by_position(table, columns)
+        how = "a column per position"
     else:
         messages, how = split_column(first, options.separator, table)
 
-    for option, symbol in (("--end", options.end), ("--pad", options.pad)):
+    for role, symbol in (("end", options.end), ("padding", options.pad)):
         if symbol not in (None, "none") and not any(canonical(symbol) in m for m in messages):
-            table.warnings.append(f"{option}: no message has the symbol {symbol!r}")
+            table.warnings.append(f"no message has the symbol {symbol!r} for its {role}")
     if options.end not in (None, "none"):
         end = canonical(str(options.end))
         messages = [m[: m.index(end)] if end in m else m for m in messages]
@@ -64,14 +65,15 @@ def check_symbols(table: Table, symbols: list[str], options: ReadOptions) -> Non
     for symbol in symbols:
         usual = first.setdefault(folded(symbol), symbol)
         if usual != symbol and not options.keep_case and not table.in_memory:
-            table.ambiguous(two_spellings(usual, symbol))
+            raise UserError(two_spellings(usual, symbol))
     if soft := next((s for s in symbols if re.fullmatch(r"-?\d\.\d{4,}(e-\d+)?", s)), None):
-        table.ambiguous(f"{soft} is no symbol: if messages are soft, save their likeliest symbols")
+        raise UserError(f"{soft} is no symbol: if messages are soft, save their likeliest symbols")
 
 
-def check_endings(table: Table, language: Language, symbols: list[str]) -> None:
+def check_endings(language: Language, symbols: list[str]) -> None:
     """Look for a symbol that closes every message, or that fills them up at several positions."""
-    messages, lengths = language.messages, language.lengths
+    messages = language.messages
+    lengths = language.lengths
     for code, symbol in enumerate(symbols):
         if symbol.lower() not in _ENDINGS:
             continue
@@ -80,7 +82,7 @@ def check_endings(table: Table, language: Language, symbols: list[str]) -> None:
         goes_on = said[:, :-1] & ~said[:, 1:] & (messages[:, 1:] != PAD)
         fills = not goes_on.any() and said.any(axis=0).sum() > (symbol == "0")
         if closes or fills:
-            table.ambiguous(
-                f"{symbol} may end the messages: say --end {symbol} to cut them there, or "
-                "--end none if it is an ordinary symbol"
+            raise UserError(
+                f"{symbol} may end the messages: say {hint('--end', symbol)} to cut them there, or "
+                "`--end none` if it is an ordinary symbol"
             )

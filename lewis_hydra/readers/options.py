@@ -1,10 +1,15 @@
 """Hold the options with which a user says how to read a language file."""
 
+import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from lewis_hydra.errors import UserError
+
+# The key, in the `attrs` of the DataFrame of `Run.language`, under which the run's folder is kept.
+RUN_OF_FRAME = "lewis_hydra.run"
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class ReadOptions:
     allow_empty: bool = False
     keep_case: bool = False
     sheet: str | None = None
+    standardize: bool = False
 
     @classmethod
     def of(cls, **typed: Any) -> "ReadOptions":
@@ -40,6 +46,33 @@ class ReadOptions:
         if options.get("separator") in ("", " "):
             options["separator"] = "space" if options["separator"] else "chars"
         return cls(**options)
+
+
+def hint(option: str, *values: str) -> str:
+    """Write an option as a user can type it, or with several values the alternatives."""
+    return " or ".join(f"`{option} {shlex.quote(value)}`" for value in values)
+
+
+def as_keywords(message: str, keywords: Iterable[str]) -> str:
+    """Rewrite a message about a command's options for a caller in Python."""
+    flags = {"--" + keyword.replace("_", "-"): keyword for keyword in keywords}
+    flag = "|".join(sorted(flags, key=len, reverse=True))
+
+    def rewritten(found: re.Match[str]) -> str:
+        if found["bare"]:
+            return f"`{flags[found['bare']]}`"
+        if not found["typed"]:
+            return found[0]
+        values: dict[str, object] = {}
+        for word in shlex.split(found["typed"]):
+            if word in flags:
+                keyword = flags[word]
+            values[keyword] = True if word in flags else word
+        return "`" + ", ".join(f"{key}={value!r}" for key, value in values.items()) + "`"
+
+    # What stands in quotes is the user's own text.
+    pattern = rf"`(?P<typed>(?:{flag})[^`]*)`|\B'[^']*'|(?P<bare>{flag})\b"
+    return re.sub(pattern, rewritten, message)
 
 
 def _several(value: object) -> tuple[str, ...]:

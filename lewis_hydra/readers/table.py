@@ -52,16 +52,6 @@ class Table:
     def place(self, row: int) -> str:
         return f"{self.unit} {self.numbers[row]}"
 
-    def ambiguous(self, question: str) -> None:
-        """Refuse a table that can be read in two ways. `question` names the option that settles it.
-
-        A program that scores its arrays as it trains is only warned, since it must not be ended by
-        what its messages happen to be.
-        """
-        if not self.in_memory:
-            raise UserError(question)
-        self.warnings.append(question)
-
     def find(self, name: str, option: str) -> int:
         """Return the column of this name, in any spelling, or at this position from 0."""
         exact = [i for i, column in enumerate(self.header) if column == name]

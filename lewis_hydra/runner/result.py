@@ -123,7 +123,10 @@ def _language(trainer: Trainer, sender: nn.Module, split: str) -> Language:
     if "features" in objects.arrays:
         features = SomeRows(objects.arrays["features"], items)
     weights = None if objects.weights is None else objects.weights[items]
-    return Language(objects.attributes[items], np.where(said == end, PAD, said), features, weights)
+    messages = np.where(said == end, PAD, said)
+    return Language(
+        objects.attributes[items], messages, features, weights, trainer.task.standardizer
+    )
 
 
 def _files(trainer: Trainer, languages: list[Language], store: Store) -> dict[str, bytes]:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lewis_hydra.config import Config
+from lewis_hydra.metrics.features import Standardizer
 from lewis_hydra.metrics.language import PAD, Codes, Language, padded
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
@@ -118,7 +119,11 @@ def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
     config, result = folder.config(), folder.result()
     arrays = load_arrays(config.game, store)
     names = (file_name(sender=i + 1) for i in range(config.population.senders))
-    return [stored_language(folder.read(name, result), config, arrays)[0] for name in names]
+    read = [stored_language(folder.read(name, result), config, arrays) for name in names]
+    standardizer = None
+    if "features" in arrays and config.game.standardize:
+        standardizer = Standardizer(arrays["features"], read[0][1])
+    return [replace(language, standardizer=standardizer) for language, _ in read]
 
 
 def stored_language(content: bytes, config: Config, arrays: Arrays) -> tuple[Language, Any]:

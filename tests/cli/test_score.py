@@ -99,7 +99,7 @@ def test_published_shapes_saved_otherwise(tmp_path, name):
         ("nested-pairs.json", "", 2, "--message 0 --attributes 1"),
         ("nested-pairs.json", "--message 0 --attributes 1", 2, "or 'glossary'.*--sheet"),
         ("several-speakers.csv", "", 2, "'speaker' .*--by"),
-        ("uncut-ends.csv", "", 2, "--end 0 .*--end none"),
+        ("uncut-ends.csv", "", 2, "`--end 0` .*`--end none`"),
         ("lexicon-map.json", "", 2, "map from names .* a record for each input"),
         ("points-in-cells.tsv", "", 2, "no header .* one value in each cell"),
         ("points-in-cells.tsv", "--message 0 --features 1,2", 2, "'374,460'"),
@@ -263,12 +263,14 @@ def test_continuous_features(tmp_path):
         assert (scored["topsim"], scored["posdis"]) == pytest.approx(
             (expected, naive.posdis(GRID, SAID))
         )
-    assert_naive(lewis_hydra.score(np.array(GRID) / 2, SAID))  # these recur, so they are labels
+    with pytest.raises(UserError, match="fractions: say `input_distance='hamming'`"):
+        lewis_hydra.score(np.array(GRID) / 2, SAID)  # these recur, so they may be labels
+    assert_naive(lewis_hydra.score(np.array(GRID) / 2, SAID, input_distance="hamming"))
 
 
-def test_continuous_messages_are_pointed_out(caplog):
-    lewis_hydra.topsim(GRID, np.random.default_rng(0).random((12, 3)))
-    assert "likeliest symbols" in caplog.text
+def test_continuous_messages_are_refused():
+    with pytest.raises(UserError, match="likeliest symbols"):
+        lewis_hydra.topsim(GRID, np.random.default_rng(0).random((12, 3)))
 
 
 def test_frequencies_from_a_column():
@@ -317,7 +319,7 @@ def test_interactions(interaction):
         assert_naive(lewis_hydra.score(interaction(message=message, **fields)))
     path = interaction(zipped=False, message=soft, **fields | {"sender_input": None})
     assert_naive(lewis_hydra.score(path, attributes="labels", end="none"), messages=raw)
-    with pytest.raises(UserError, match="--attributes labels"):
+    with pytest.raises(UserError, match="attributes='labels'"):
         lewis_hydra.score(path)
     with pytest.raises(UserError, match=r"sender_input is \[12, 2, 3\], where \[rows"):
         lewis_hydra.score(interaction(message=soft, sender_input=torch.arange(72).view(12, 2, 3)))
@@ -361,5 +363,5 @@ def test_a_participant_column_stops_the_reading_only_if_it_pools_languages(tmp_p
     (path := tmp_path / "one.csv").write_text("\n".join(lines))
     assert lewis_hydra.score(path)["posdis"] == 1
     path.write_text("\n".join([*lines, *(f"p2,{row}" for row in rows)]))
-    with pytest.raises(lewis_hydra.UserError, match=r"'participant'.*--by"):
+    with pytest.raises(lewis_hydra.UserError, match=r"'participant'.*`by`"):
         lewis_hydra.score(path)

@@ -74,7 +74,8 @@ def test_table_4(name, published):
 @given(language=languages())
 def test_metrics_equal_their_definitions(metric, language):
     expected = getattr(naive, metric)(*language)
-    assert getattr(lewis_hydra, metric)(*language) == pytest.approx(expected, abs=1e-9)
+    ours = getattr(lewis_hydra, metric)(*language, end="none")
+    assert ours == pytest.approx(expected, abs=1e-9)
 
 
 def test_topsim_across_blocks_with_a_large_vocabulary():
@@ -95,7 +96,7 @@ def test_undefined_metrics_are_null_with_a_reason():
 def test_message_entropy_is_in_bits():
     scores = score(Language.encode([[0], [1], [2], [3]], ["a", "a", "b", "c"]))
     assert (scores["distinct_messages"], scores["message_entropy"]) == (3, pytest.approx(1.5))
-    assert scores["undefined"]["posdis"] == "fewer than two attributes"
+    assert scores["undefined"]["posdis"] == "fewer than two attributes vary"
 
 
 def test_a_sampled_topsim_is_seeded_and_says_so(monkeypatch):
@@ -165,7 +166,7 @@ def test_what_follows_the_end_symbol():
     raw = ["1030", "1200", "1330", "2010", "2200", "2330"]
     zeroed = [said.partition("0")[0].ljust(4, "0") for said in raw]
     for messages, expected in ((raw, (0.7282, 0.8764, 0.3038)), (zeroed, (0.7705, 1, 0.6853))):
-        ours = lewis_hydra.score(inputs, messages)
+        ours = lewis_hydra.score(inputs, messages, end="none")
         without_0 = lewis_hydra.bosdis(inputs, messages, pad=0)
         assert (ours["topsim"], ours["posdis"], without_0) == pytest.approx(expected, abs=1e-4)
     assert lewis_hydra.topsim(inputs, raw, end=0) == pytest.approx(0.6198, abs=1e-4)
@@ -192,7 +193,10 @@ def test_ami_of_known_labels():
 def test_ami_equals_its_definition(language):
     inputs, messages = language
     ours, whole = scored(*language, ["ami"]), list(map(tuple, messages))
-    expected = [naive.adjusted_information(whole, column) for column in zip(*inputs, strict=True)]
+    expected = [
+        naive.adjusted_information(whole, column) if len(set(column)) > 1 else None
+        for column in zip(*inputs, strict=True)
+    ]
     assert [ours.get(f"ami_a{i + 1}") for i in range(len(expected))] == pytest.approx(expected)
 
 
@@ -260,7 +264,9 @@ def test_topsim_with_every_distance(language, between, among):
     inputs, messages = np.array(language[0]) - 3, language[1]  # some are all zeros
     expected = naive.topsim(inputs.tolist(), messages, between, among)
     options = {"input_distance": between, "message_distance": among, "one_hot": "none"}
-    assert lewis_hydra.topsim(inputs, messages, **options) == pytest.approx(expected, abs=1e-9)
+    assert lewis_hydra.topsim(inputs, messages, end="none", **options) == pytest.approx(
+        expected, abs=1e-9
+    )
     name = f"topsim_{between}_{among}"
     both = replace(Language.encode(*language), features=inputs)
     assert score(both, usual=[name])[name] == pytest.approx(expected, abs=1e-9)

@@ -91,7 +91,7 @@ def test_a_match_by_position_or_by_number_agrees_with_every_column():
 
 def test_symbols_may_differ_only_in_case():
     file = saved("a1,a2,message", lambda a, b: f"{a},{b},{'AB'[a]} {'abc'[b]}")
-    with pytest.raises(UserError, match=r"say game\.keep_case=true$"):
+    with pytest.raises(UserError, match=r"say `game\.keep_case=true`$"):
         read_given_language(file, GRID, CHANNEL)
     assert read_given_language(file, GRID, CHANNEL, keep_case=True).tolist() == SAID
 

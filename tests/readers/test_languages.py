@@ -240,7 +240,7 @@ def test_one_bad_file_does_not_stop_the_others(tmp_path):
 def test_the_advice_to_pool_within_languages_works(tmp_path):
     rows = [f"{r},{pair},{x},{x} {pair}" for r in (1, 2) for pair in "pq" for x in "abc"]
     path = saved(tmp_path, "\n".join(["round,pair,x,message", *rows]))
-    with pytest.raises(UserError, match=r"--by round,none$"):
+    with pytest.raises(UserError, match=r"`--by round,none`$"):
         read_languages(path, ReadOptions(attributes=("x",), by=("round",)))
     readings = read_languages(path, ReadOptions(attributes=("x",), by=("round", "none")))
     assert [(each.group, len(each.language)) for each in readings] == [

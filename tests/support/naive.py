@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cache
 from itertools import combinations, pairwise, permutations, zip_longest
 from math import dist, hypot, log2
-from statistics import fmean
+from statistics import correlation, fmean
 
 from scipy.stats import spearmanr
 
@@ -45,6 +45,14 @@ def topsim(inputs, messages, input_distance="hamming", message_distance="edit"):
     return spearmanr(x, y).statistic if len(set(x)) > 1 and len(set(y)) > 1 else None
 
 
+def mantel(inputs, messages, input_distance="hamming"):
+    x = [DISTANCES[input_distance](a, b) for a, b in combinations(map(tuple, inputs), 2)]
+    pairs = combinations(map(tuple, messages), 2)
+    y = [edit_distance(a, b) / max(len(a), len(b), 1) for a, b in pairs]
+    varied = len({round(each, 9) for each in x}) > 1 and len(set(y)) > 1
+    return correlation(x, y) if varied else None
+
+
 def entropy(values):
     return -sum(n / len(values) * log2(n / len(values)) for n in Counter(values).values())
 
@@ -53,8 +61,18 @@ def mutual_information(x, y):
     return entropy(x) + entropy(y) - entropy(list(zip(x, y, strict=True)))
 
 
+def conditional_entropy(x, given):
+    groups = [[a for a, b in zip(x, given, strict=True) if b == value] for value in set(given)]
+    return sum(len(group) / len(x) * entropy(group) for group in groups)
+
+
+def without_constants(inputs):
+    kept = [i for i in range(len(inputs[0])) if len({meaning[i] for meaning in inputs}) > 1]
+    return [tuple(meaning[i] for i in kept) for meaning in inputs]
+
+
 def mean_gap(inputs, columns):
-    attributes = list(zip(*inputs, strict=True))
+    attributes = list(zip(*without_constants(inputs), strict=True))
     varying = [column for column in columns if len(set(column)) > 1]
     if len(attributes) < 2 or not varying:
         return None
@@ -81,6 +99,7 @@ def cooccurrences(inputs, messages):
 
 
 def context_independence(inputs, messages):
+    inputs = without_constants(inputs)
     if not (n := cooccurrences(inputs, messages)):
         return None
 
@@ -94,6 +113,7 @@ def context_independence(inputs, messages):
 
 
 def concept_best_matching(inputs, messages):
+    inputs = without_constants(inputs)
     if not (n := cooccurrences(inputs, messages)):
         return None
 
@@ -109,7 +129,8 @@ def concept_best_matching(inputs, messages):
 
 
 def conflict_count(inputs, messages):
-    if any(len(said) != len(inputs[0]) for said in messages):
+    inputs = without_constants(inputs)
+    if not inputs[0] or any(len(said) != len(inputs[0]) for said in messages):
         return None
 
     def conflicts(position, attribute):

@@ -33,7 +33,7 @@ def test_a_loaded_run_speaks_and_listens_as_it_was_scored():
     assert run.result["converged"] and np.array_equal(
         run.listen(language.messages), language.inputs
     )
-    assert lewis_hydra.topsim(language.inputs, language.messages) == pytest.approx(
+    assert lewis_hydra.topsim(language.inputs, language.messages, end="none") == pytest.approx(
         run.result["topsim"]
     )
     assert lewis_hydra.load_results().run_id.tolist() == [run.id]
@@ -64,7 +64,7 @@ def test_a_games_id_follows_its_source_and_the_files_that_it_reads(tmp_path):
         (tmp_path / "numbers.txt").write_text(numbers)
         ids.append((run := lewis_hydra.train(*words)).id)
     with (tmp_path / "agents.py").open("a") as source:
-        source.write("# edited\n")
+        source.write("EDITED = True\n")
     assert ids[0] == ids[1] != ids[2] != lewis_hydra.train(*words).id
     assert run.listen(run.speak([[0.3], [0.9]]), [[0.5], [0.5]]).shape == (2, 1)
 
@@ -96,7 +96,7 @@ def test_an_agent_on_the_import_path_can_be_edited_within_one_process(tmp_path):
     sys.path.append(str(tmp_path / "library"))
     before = lewis_hydra.train(*TINY, OWN).id
     with open(source, "a") as file:
-        file.write("# edited\n")
+        file.write("EDITED = True\n")
     assert lewis_hydra.train(*TINY, OWN).id != before
 
 

@@ -79,7 +79,7 @@ _READING_OPTIONS = (
         help="""
         The columns that tell several languages in one file apart. Each language is then taken by
         itself, and columns that never vary within one are not taken for attributes. `none` pools
-        all the rows.
+        all the rows, and `A,none` those that agree in A.
         """,
     ),
     Option(
@@ -105,6 +105,14 @@ _READING_OPTIONS = (
         How topsim compares inputs. `cosine` and `euclidean` read attributes as numbers, and
         `hamming` reads them as categories. Otherwise it is `hamming` for attributes, and `cosine`
         for features.
+        """,
+    ),
+    Option(
+        "--standardize",
+        action="store_true",
+        help="""
+        Scales each feature to mean 0 and deviation 1 over a language's rows, so that its units do
+        not matter. Otherwise a file's features are taken to be what Sender saw.
         """,
     ),
     Option(
@@ -203,8 +211,9 @@ def _describe(file: object, readings: list[Reading]) -> str:
         metavar="N",
         help="""
         Compares each metric with chance, by dealing the messages to the inputs at random so many
-        times. It gives the mean, the standard deviation and a one-sided p-value. For this, the
-        topsims take at most 2,000 rows.
+        times. It gives the mean, the standard deviation and a one-sided p-value. The rows of one
+        input are dealt together, except for `ami`, `nmi`, `effectiveness` and `consistency`. The
+        topsims and `mantel` take at most 2,000 rows here.
         """,
     ),
     Option("--seed", type=count, default=0, help="The seed of the samples and the shuffles."),
@@ -317,7 +326,7 @@ def _notes(record: Record) -> dict[str, str]:
         metavar="FILE",
         help="""
         Draws the dictionary and the mutual information into this file, as png, pdf or svg. Both
-        need attributes.
+        need attributes. It has up to 400 values, and says how many there are.
         """,
     ),
     *_READING_OPTIONS,

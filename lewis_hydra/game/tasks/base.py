@@ -12,8 +12,7 @@ from lewis_hydra.config import Config
 from lewis_hydra.game.agents.sender_receiver import ShapedLinear
 from lewis_hydra.game.channel import one_hot
 from lewis_hydra.game.objects import Objects
-
-_ROWS_AT_ONCE = 4096  # of features, which may be far larger than a batch
+from lewis_hydra.metrics.features import Standardizer
 
 View = Callable[[Tensor], Tensor]  # a user's change to a batch of inputs, such as a random crop
 # Gives a new instance of the user's encoder or None, and the width of an input after it.
@@ -53,8 +52,13 @@ class Task(ABC):
         self.inputs = self.tensor(objects.inputs)
         self.centre: Tensor | float = 0.0
         self.scale: Tensor | float = 255.0 if self.inputs.dtype == torch.uint8 else 1.0
+        self.standardizer = None
         if config.game.has_features and config.game.standardize:
-            self.centre, self.scale = _moments(self.inputs, self.splits["train"])
+            self.standardizer = Standardizer(objects.inputs, objects.splits["train"])
+            mean, deviation = self.standardizer.moments
+            dtype = self.inputs.dtype if self.inputs.is_floating_point() else torch.float32
+            self.centre = self.tensor(mean).to(dtype)
+            self.scale = self.tensor(deviation).to(dtype)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """Put an array on the task's device. A CPU shares its memory, so a file stays mapped."""
@@ -125,17 +129,3 @@ class Task(ABC):
     def final_scores(self, pairs: list[GreedyPair]) -> dict[str, Any]:
         """Measure what only this task can, when a run ends. It becomes part of the result."""
         return {}
-
-
-def _moments(features: Tensor, train: Tensor) -> tuple[Tensor, Tensor]:
-    """Compute each feature's or colour channel's mean and deviation over the training inputs."""
-    over = [0, *range(2, features.ndim)]
-    pixels = features[0, 0].numel()
-    parts = train.sort().values.split(-(-_ROWS_AT_ONCE // pixels))
-    count = len(train) * pixels
-    mean = torch.stack([features[p].double().sum(over, True) for p in parts]).sum(0) / count
-    squares = torch.stack([(features[p] - mean).square().sum(over, True) for p in parts])
-    dtype = features.dtype if features.is_floating_point() else torch.float32
-    deviation = (squares.sum(dim=0) / count).sqrt().to(dtype)
-    # A feature that training never saw vary says nothing.
-    return mean[0].to(dtype), deviation.where(deviation > 0, torch.inf)[0]
