@@ -19,6 +19,7 @@ from lewis_hydra.analysis.columns import (
 from lewis_hydra.config import Config, flatten, keys_without_effect, setting_id
 from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.parts import USER_CLASS_KEYS, user_classes
+from lewis_hydra.store import Store
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.outdated import missing_from_id
 from lewis_hydra.store.sweeps import Sweep
@@ -40,6 +41,7 @@ class Setting:
     """A config and what follows from it. The runs that differ only in their seed share one."""
 
     config: Config
+    store: Store | None = None  # where its copies of the user's code lie
 
     @cached_property
     def without_effect(self) -> set[str]:

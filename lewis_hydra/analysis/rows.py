@@ -1,6 +1,7 @@
 """Read the records of a store's runs."""
 
 import logging
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -55,7 +56,7 @@ class RecordReader:
             if not being_created(folder, self._live_owners):
                 log.warning("left out: %s", error)
             return None
-        setting = self._settings.setdefault(id(config), Setting(config))
+        setting = self._settings.setdefault(id(config), Setting(config, self._live_owners.store))
         sweeps = [sweep for sweep in self._sweeps if outcome["run_id"] in sweep.runs]
         run = RunRecord(setting.cells, setting, sweeps)
         run.update(outcome, seed=seed)
@@ -68,6 +69,7 @@ def as_table(runs: Runs, folders: Mapping[str, RunFolder]) -> Runs:
     """Return records in their usual order, and with columns that mean the same in all of them."""
     runs = sorted(runs, key=itemgetter("recipe", *SIZES, "seed"))
     _keep_metric_versions_apart(runs, folders)
+    _keep_parents_languages_apart(runs)
     return runs
 
 
@@ -88,6 +90,23 @@ def _keep_metric_versions_apart(runs: Runs, folders: Mapping[str, RunFolder]) ->
                 name,
                 name,
             )
+
+
+def _keep_parents_languages_apart(runs: Runs) -> None:
+    """Write a parent as ID@LANGUAGE, if it was trained again and its learners learnt several.
+
+    They get another `parent.setting` too, so that no summary pools them.
+    """
+    languages = {
+        i: run.setting.config.parent_language for i, run in enumerate(runs) if run["parent"]
+    }
+    pairs = {(runs[i]["parent"], language) for i, language in languages.items()}
+    n_languages = Counter(parent for parent, _ in pairs)
+    for i, language in languages.items():
+        run = runs[i]
+        if language and n_languages[run["parent"]] > 1:
+            mark = language.rpartition(":")[2]
+            runs[i] = run | {key: f"{run[key]}@{mark}" for key in ("parent", PARENT_SETTING)}
 
 
 def result_row(folder: RunFolder, live_owners: LiveOwners) -> RunRecord:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from lewis_hydra.analysis.columns import declared
@@ -27,6 +28,7 @@ from lewis_hydra.launching.requested import RequestedRun, value_at
 from lewis_hydra.store import Store
 from lewis_hydra.store.folder import readable_configs
 from lewis_hydra.store.sweeps import find_sweep, folders_of, read_sweeps
+from lewis_hydra.store.versions import changed_on_disk, files_of
 from lewis_hydra.tables import plural
 
 log = logging.getLogger(__name__)
@@ -73,6 +75,25 @@ def extend(store: Store, name: str, changes: list[RequestedRun]) -> list[Request
                     RequestedRun(config, asked, choices, interpolations=texts, stored=runs[0])
                 )
     return requested
+
+
+def warn_of_edits(requests: list[RequestedRun], store: Store, folders: list[Path]) -> None:
+    """Say which of the stored classes that `extend` keeps have been edited since."""
+    kept = {
+        (key, spec["_source_"], spec["_target_"])
+        for request in requests
+        for key, spec in user_classes(request.config).items()
+        if "_source_" in spec
+    }
+    for key, version, target in sorted(kept):
+        if changed := changed_on_disk(files_of(store, version), folders):
+            log.warning(
+                "%s has changed since the sweep was launched, and extend keeps the stored version. "
+                "For the one on disk, add ++%s._target_=%s",
+                ", ".join(changed[:3]),
+                key,
+                target,
+            )
 
 
 def _by_setting(
@@ -155,6 +176,12 @@ def describe_additions(plan: Plan, name: str) -> Iterator[str]:
     how = "with other values:" if lines else "in new combinations of its values"
     yield f"{has}. This adds {plural(len(others), 'setting')} {how}"
     yield from first_lines(lines, "keys", _KEYS_SHOWN)
+    for key, spec in user_classes(added[0]).items():
+        versions = {user_classes(config).get(key, spec)["_source_"] for config in stored}
+        folders = plan.pins.sources.folders
+        edited = [v for v in versions if changed_on_disk(files_of(plan.store, v), folders)]
+        if edited and spec["_source_"] not in versions:
+            yield f"  {key} was edited: {spec['_source_']} is the newer version, which is on disk"
 
 
 def _new_values(held: list[dict[str, Any]], added: list[dict[str, Any]]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.launching.backends import Backend, choose_backend, same_command, wait_for
 from lewis_hydra.launching.checks import check_plan, check_user_code, temporary_store
 from lewis_hydra.launching.cost import is_small
-from lewis_hydra.launching.existing_sweep import describe_additions, extend
+from lewis_hydra.launching.existing_sweep import describe_additions, extend, warn_of_edits
 from lewis_hydra.launching.hydra.application import run_as_hydra_application
 from lewis_hydra.launching.hydra.command import Command
 from lewis_hydra.launching.hydra.composition import Composer
@@ -95,7 +95,9 @@ class Launch:
         requested = expand(self.composer, self.composer.words, self.store)
         if self.keys["extend"] is None:
             return requested
-        return extend(self.store, self.keys["extend"], requested)
+        requested = extend(self.store, self.keys["extend"], requested)
+        warn_of_edits(requested, self.store, self.planner.pins.sources.folders)
+        return requested
 
     def _plan(self, requested: list[RequestedRun]) -> Plan:
         """Plan some runs. `redo=true` does not apply to those that this launch has just trained."""

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from lewis_hydra.store.files import Content, DamagedError, Json, set_aside, token, write
 from lewis_hydra.store.root import Store
+from lewis_hydra.store.syntax import without_layout
 from lewis_hydra.version import __version__
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,8 @@ PACKAGE = Path(__file__).parents[1]
 _DIGEST_LENGTH = 16
 PINNED = re.compile(rf"(.+)@([0-9a-f]{{{_DIGEST_LENGTH}}})")  # how a config names a file's copy
 _STAND_IN = "redacted.digests"  # in a redacted copy: the original's digest, and its own
+OPENED = "opened.files"  # in a class's copy, what it read; no module can have this name
+OPENED_COPIES = f"{OPENED}/here/"
 _MAPPED_FROM = 2**24  # bytes: a data file can be gigabytes, and every run checks it
 
 
@@ -65,6 +68,43 @@ def digest(files: Mapping[str, Content]) -> str:
     return total.hexdigest()[:_DIGEST_LENGTH]
 
 
+def is_source(name: str) -> bool:
+    """Return whether a file in the copy of a class is one of its modules."""
+    return name.endswith(".py") and not name.startswith(OPENED)
+
+
+def code_digest(files: Mapping[str, Content]) -> str:
+    """Name the copy of a class by its files, but not by its modules' comments and layout."""
+    return digest({**files, **_modules_without_layout(files)})
+
+
+def stored_as_text(store: Store, files: Mapping[str, Content]) -> dict[str, Content] | None:
+    """Find this code in a copy that is named by its exact text, as version 0.3.0 named them all.
+
+    Return that copy's files, which may have other comments.
+    """
+    modules = _modules_without_layout(files)
+    if not modules or not store.code.is_dir():
+        return None
+    if (store.code / digest(files)).is_dir():
+        return dict(files)
+    for folder in sorted(store.code.iterdir()):
+        with suppress(OSError):
+            texts = {name: (folder / name).read_bytes() for name in modules}
+            same = _modules_without_layout(texts) == modules
+            if same and digest({**files, **texts}) == folder.name:
+                return {**files, **texts}
+    return None
+
+
+def _modules_without_layout(files: Mapping[str, Content]) -> dict[str, bytes]:
+    return {name: without_layout(bytes(files[name])) for name in files if is_source(name)}
+
+
+def _is_named(files: Mapping[str, Content], name: str) -> bool:
+    return digest(files) == name or (any(map(is_source, files)) and code_digest(files) == name)
+
+
 def as_stand_in(files: Mapping[str, Content], original: str) -> dict[str, Content]:
     """Mark files that an export has redacted, so that their runs keep their ids."""
     rest = {name: content for name, content in files.items() if name != _STAND_IN}
@@ -91,21 +131,21 @@ def digest_of(name: str) -> str:
 def load_files(store: Store, name: str) -> dict[str, Content]:
     """Read what `save_files` stored under this digest, and check it against that."""
     files = _read(store.code / name)
-    if digest(files) != name:
+    if not _is_named(files, name):
         held = f"is damaged (it holds {', '.join(sorted(files))})"
         raise DamagedError(store.code / name, held if files else "is missing")
     return files
 
 
-def save_files(store: Store, files: Mapping[str, Content]) -> Path:
-    """Store a copy of these files under their digest, and return its folder."""
+def save_files(store: Store, copy: str, files: Mapping[str, Content]) -> Path:
+    """Store a copy of these files under their digest, `copy`, and return its folder."""
 
     def fill(draft: Path) -> None:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             write(draft / name, content)
 
-    return _save(store.code / digest(files), fill, _read)
+    return _save(store.code / copy, fill, _read)
 
 
 def copy_package(store: Store) -> Path:
@@ -145,11 +185,12 @@ def _save(
 ) -> Path:
     """Unless an intact copy is there, `fill` a hidden folder and rename it."""
     if target.exists():
-        if digest(read(target)) == target.name:
+        if _is_named(read(target), target.name):
             return target
         log.warning("%s was damaged, and is written again", target)
         set_aside(target)
-    (draft := target.with_name(f".{token()}.tmp")).mkdir(parents=True)
+    draft = target.with_name(f".{token()}.tmp")
+    draft.mkdir(parents=True)
     fill(draft)
     try:
         draft.rename(target)

@@ -30,7 +30,7 @@ def merge(source: Store, store: Store) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     for name in user_code_digests(source):  # first, so that no run is here without its code
         try:
-            save_files(store, load_files(source, name))
+            save_files(store, name, load_files(source, name))
         except DamagedError as error:
             log.warning("left out: %s %s", error.path, error.problem)
     ours, theirs, live_owners = store.folders(), source.folders(), LiveOwners(source)

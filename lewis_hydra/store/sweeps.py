@@ -53,6 +53,12 @@ def read_sweeps(store: Store) -> list[Sweep]:
     return list(sweeps.values())
 
 
+def first_launches(store: Store) -> dict[str, str]:
+    """Return, by run, the date of the first launch that planned it."""
+    latest_first = sorted(_records(store), key=lambda launch: launch["date"], reverse=True)
+    return {run: launch["date"] for launch in latest_first for run in launch["runs"]}
+
+
 def find_sweep(store: Store, name: str) -> Sweep:
     sweeps = {sweep.name: sweep for sweep in read_sweeps(store)}
     if name not in sweeps:

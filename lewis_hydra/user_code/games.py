@@ -38,7 +38,7 @@ def pin_own_game(game: GameConfig, pinned: sources.Sources) -> dict[str, Any]:
     code = {n: text for n, text in own.copies.pop(spec["_source_"]).items() if FOLDER not in n}
     if "_source_" in game.task:
         code |= opened.files_of_0_3_0(game, own.files)
-    spec = spec | {"_source_": own.add(code)}
+    spec = spec | {"_source_": own.add_code(code)}
     with (
         own.in_temporary_store() as store,
         opened.as_planned(code),
@@ -48,7 +48,10 @@ def pin_own_game(game: GameConfig, pinned: sources.Sources) -> dict[str, Any]:
         data = _objects_of(rules, game.frequencies in ("uniform", "data"))
     del own.copies[spec["_source_"]]
     pinned.copies |= own.copies  # the files that its keywords name
-    keys = {"task": spec | {"_source_": pinned.add(code | data.files())}, "found": data.found()}
+    keys = {
+        "task": spec | {"_source_": pinned.add_code(code | data.files())},
+        "found": data.found(),
+    }
     if "frequencies" in data.arrays:
         return sizes | keys | {"frequencies": "data"}
     return sizes | keys | ({"frequencies": "uniform"} if game.frequencies == "data" else {})

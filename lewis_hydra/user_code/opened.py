@@ -22,13 +22,19 @@ from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.parts import Spec, user_classes
 from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
-from lewis_hydra.store.code import PACKAGE, digest, digest_of, load_files, read_content
+from lewis_hydra.store.code import (
+    OPENED,
+    OPENED_COPIES,
+    PACKAGE,
+    digest,
+    digest_of,
+    load_files,
+    read_content,
+)
 from lewis_hydra.store.files import Content
 from lewis_hydra.user_code import debugging, sources
 
-FOLDER = "opened.files"  # in the copy of a class's source; no module can have this name
-_COPIES = f"{FOLDER}/here/"
-_DIGESTS = f"{FOLDER}/elsewhere/"
+_DIGESTS = f"{OPENED}/elsewhere/"
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr")
 _STORED_COPY = re.compile(r"/code/([0-9a-f]{16})/")
 # What these read for a class is code, and not its data.
@@ -126,7 +132,7 @@ def _entry(path: Path) -> tuple[str, Content]:
     content = read_content(path)
     if path.is_absolute() or any(name.startswith(".") for name in path.parts):
         return _DIGESTS + digest({path.name: content}), b""
-    return _COPIES + path.as_posix(), content
+    return OPENED_COPIES + path.as_posix(), content
 
 
 def may_read(spec: Spec, pinned: sources.Sources) -> bool:
@@ -147,7 +153,7 @@ def with_opened_files(
         for _ in range(2):  # the second time, a class reads any cache that it wrote the first
             sources.forget_modules()
             try:
-                with Watch(config) as watch, redirect_stdout(io.StringIO()), debugging.checking():
+                with Watch(config) as watch, debugging.checking(), redirect_stdout(io.StringIO()):
                     rehearse(config, store)
             except UserError:  # the launch's own checks will report it
                 return {}
@@ -157,12 +163,12 @@ def with_opened_files(
     for key, spec in watch.specs.items():
         before = pinned.files(spec["_source_"])
         # A learner keeps its parent's classes whole, although it may not call them all.
-        files = {name: data for name, data in before.items() if config.parent or FOLDER not in name}
+        files = {name: data for name, data in before.items() if config.parent or OPENED not in name}
         files |= {name: content for reader, _, name, content in watch.reads() if reader == key}
         # A file that a class writes is no input, so it gets the path that was typed.
         specs[key] = pinned.unpin_keywords(spec, watch.written_copies())
         if files != before:
-            specs[key]["_source_"] = pinned.add(files)
+            specs[key]["_source_"] = pinned.add_code(files)
     return specs
 
 
@@ -170,14 +176,16 @@ def files_of_0_3_0(game: GameConfig, read: Callable[[str], Files]) -> dict[str, 
     """Return the files of a task that version 0.3.0 stored, which kept them outside the id."""
     if not game.found or "files" not in game.found:
         return {}
-    return {_COPIES + name: data for name, data in read(digest_of(game.found["files"])).items()}
+    return {
+        OPENED_COPIES + name: data for name, data in read(digest_of(game.found["files"])).items()
+    }
 
 
 def pinned_files(config: Config, store: Store) -> Files:
     """Return the files that a run's classes read when it was planned."""
     files = files_of_0_3_0(config.game, lambda copy: load_files(store, copy))
     for spec in user_classes(config).values():
-        if (store.code / spec["_source_"] / FOLDER).is_dir():
+        if (store.code / spec["_source_"] / OPENED).is_dir():
             files |= load_files(store, spec["_source_"])
     return files
 
@@ -188,7 +196,11 @@ def as_planned(files: Files) -> Iterator[None]:
 
     That has the old files, and links to all else. What is made in it is moved back afterwards.
     """
-    copies = {n.removeprefix(_COPIES): data for n, data in files.items() if n.startswith(_COPIES)}
+    copies = {
+        n.removeprefix(OPENED_COPIES): data
+        for n, data in files.items()
+        if n.startswith(OPENED_COPIES)
+    }
     changed = {
         Path(name): data
         for name, data in copies.items()

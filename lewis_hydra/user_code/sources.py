@@ -27,12 +27,14 @@ from lewis_hydra.errors import UserError
 from lewis_hydra.store import Store
 from lewis_hydra.store.code import (
     PINNED,
+    code_digest,
     digest,
     digest_of,
     digests_in,
     load_files,
     read_content,
     save_files,
+    stored_as_text,
 )
 from lewis_hydra.store.files import Content, DamagedError
 from lewis_hydra.user_code.debugging import original_folders
@@ -56,6 +58,7 @@ class Sources:
     def __init__(self, folders: list[Path], store: Store | None = None) -> None:
         self.folders = folders
         self.store = store
+        self._holders = [*filter(None, [store]), *map(Store, folders)]  # an export has copies too
         # A copy that is on the import path would hide later edits to the original.
         self._importable = [Path(e) for e in sys.path if e and Path(e) not in _checked]
         self.copies: dict[str, Mapping[str, Content]] = {}  # by digest
@@ -93,8 +96,7 @@ class Sources:
     def files(self, name: str) -> Mapping[str, Content]:
         """Return the copy with this digest: a new one, the store's, or an export's."""
         if name not in self.copies:
-            holders = filter(None, [self.store, *map(Store, self.folders)])
-            holder = next((each for each in holders if (each.code / name).is_dir()), None)
+            holder = next((each for each in self._holders if (each.code / name).is_dir()), None)
             if holder is None:
                 raise UserError(f"neither the store nor the --config-dir has code/{name}")
             try:
@@ -112,9 +114,21 @@ class Sources:
         self.copies[name] = files
         return name
 
+    def add_code(self, files: Mapping[str, Content]) -> str:
+        """Do as `add` does for a class's files, whose comments and layout do not count.
+
+        Code that is already stored under its exact text keeps that digest, and its runs their ids.
+        """
+        for holder in self._holders:
+            if stored := stored_as_text(holder, files):
+                return self.add(stored)
+        name = code_digest(files)
+        self.copies[name] = files
+        return name
+
     def save(self, store: Store) -> None:
-        for files in self.copies.values():
-            save_files(store, files)
+        for name, files in self.copies.items():
+            save_files(store, name, files)
 
     @contextmanager
     def in_temporary_store(self) -> Iterator[Store]:
@@ -131,7 +145,7 @@ class Sources:
             yield store
 
     def _read_targets(self, key: str, *targets: str) -> str:
-        return self.add({n: text for t in targets for n, text in self._read(t, key).items()})
+        return self.add_code({n: text for t in targets for n, text in self._read(t, key).items()})
 
     def _read_keyword(self, text: str) -> str:
         """Pin a keyword that is written as a file's path. A bare word is passed on as it is."""

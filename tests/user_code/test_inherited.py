@@ -129,6 +129,7 @@ def test_a_parents_other_language_makes_other_learners():
     new = train(f"parent={parent.path}")
     assert old.id != new.id
     assert (old.language()["message"] != new.language()["message"]).sum() == 1
+    assert lewis_hydra.load_results()["parent"].nunique() == 2
 
 
 def test_learners_of_0_3_0_are_found_while_their_parent_speaks_what_they_learnt(outputs):

@@ -43,6 +43,7 @@ from lewis_hydra.analysis.records import (
 from lewis_hydra.analysis.selection import one_of
 from lewis_hydra.analysis.settings import further_measures, usual_measures
 from lewis_hydra.analysis.statistics import Estimate
+from lewis_hydra.analysis.versions import version_notes
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.files import Json
 from lewis_hydra.tables import as_typed, by_value, plural, short_names
@@ -225,7 +226,7 @@ class Comparison:
         advice = f"choose runs with --where {key}=VALUE or --sweep"
         if not self.against:
             advice += ", compare by that key too, or average over it with --pool"
-        return f"{how} ({held}): {advice}"
+        return ". ".join([f"{how} ({held}): {advice}", *version_notes(self.runs)])
 
     @cached_property
     def mixing(self) -> list[str]:
@@ -243,7 +244,7 @@ class Comparison:
     @cached_property
     def warnings(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
-        said = list(self.mixing)
+        said = [*self.mixing, *version_notes(self.runs)]
         if derived := self.differences.derived:
             said.append(f"Conditions differ in values derived from keys: {', '.join(derived)}.")
         if outdated := [run for run in distinct_runs(self.runs) if run["outdated"]]:

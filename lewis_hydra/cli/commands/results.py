@@ -19,6 +19,7 @@ from lewis_hydra.analysis.settings import (
     means_by_setting,
     setting_keys,
 )
+from lewis_hydra.analysis.versions import version_notes
 from lewis_hydra.cli.options import (
     FORMAT,
     OUTPUTS,
@@ -92,6 +93,8 @@ def run_results(arguments: Namespace) -> None:
     else:
         chosen = dict.fromkeys(find_column(name, columns) for name in arguments.columns)
         print(write(rows, list(chosen or columns)), end="")
+    for note in version_notes(runs) if for_people else ():
+        say(note)
 
 
 def _sorted(rows: list[Json], order: list[str], columns: list[str]) -> list[Json]:

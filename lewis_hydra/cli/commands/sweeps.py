@@ -8,6 +8,7 @@ from datetime import datetime
 from lewis_hydra.cli.options import FORMAT, OUTPUTS, Option, takes
 from lewis_hydra.cli.terminal import print_table
 from lewis_hydra.config import flatten, science
+from lewis_hydra.config.parts import user_classes
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.claims import LIVE, latest_claim, run_state
@@ -15,8 +16,9 @@ from lewis_hydra.store.files import Json
 from lewis_hydra.store.formats import messages_by_input
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.store.sweeps import read_sweeps
+from lewis_hydra.store.versions import changed_lines, describe_versions
 from lewis_hydra.streams import say
-from lewis_hydra.tables import as_typed
+from lewis_hydra.tables import as_typed, printable
 
 _SWEEP_STATES = ("done", "live", "unstarted", "interrupted", "failed", "skipped", "removed")
 _SWEEP_COLUMNS = ("name", "date", "runs", *_SWEEP_STATES, "commit", "command", "earlier")
@@ -89,9 +91,27 @@ def run_diff(arguments: Namespace) -> None:
     print_table(rows, arguments.format, _DIFF_COLUMNS)
     if not rows:
         say("they do not differ")
+    _show_edits(store, *folders)
     if all(facts["result"]["status"] == "done" for facts in (first, second)):
         one, other = (messages_by_input(folder.read("language.csv")) for folder in folders)
         say(f"{len(one & other)} of the first's {len(one)} training inputs have the same message")
+
+
+def _show_edits(store: Store, first: RunFolder, second: RunFolder) -> None:
+    """Show the lines that differ, for each class that the two runs have in different versions."""
+    others = user_classes(second.config())
+    shown = set()
+    for key, spec in user_classes(first.config()).items():
+        other = others.get(key, {})
+        if other.get("_target_") != spec["_target_"]:
+            continue
+        pair = (spec["_source_"], other["_source_"])
+        runs = {pair[0]: [first.run_id], pair[1]: [second.run_id]}
+        if pair not in shown and (described := describe_versions(store, runs)):
+            shown.add(pair)
+            say(f"The versions of {key} are {described}.")
+            for line in changed_lines(store, *pair):
+                say(printable(line.expandtabs()))
 
 
 def _facts(store: Store, folder: RunFolder) -> dict[str, Json]:
