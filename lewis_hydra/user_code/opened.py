@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -35,12 +35,12 @@ from lewis_hydra.store.files import Content
 from lewis_hydra.user_code import debugging, sources
 
 _DIGESTS = f"{OPENED}/elsewhere/"
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr")
+_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", sys.prefix, sys.base_prefix)
 _STORED_COPY = re.compile(r"/code/([0-9a-f]{16})/")
 # What these read for a class is code, and not its data.
 _READERS_OF_CODE = re.compile(r"<frozen importlib|[/\\](linecache\.py|numba[/\\])")
 _SIGNS_OF_READING = re.compile(
-    rb"open|load|read|file|path|folder|dataset|pretrained|\w\.\w{2,5}['\"]\s*[,)]", re.IGNORECASE
+    rb"open|load|read|file|path|folder|dataset|pretrained|\w\.\w{2,5}['\"]", re.IGNORECASE
 )
 
 Files = Mapping[str, Content]
@@ -152,11 +152,10 @@ def with_opened_files(
     with pinned.in_temporary_store() as store, as_planned(pinned_files(config, store)):
         for _ in range(2):  # the second time, a class reads any cache that it wrote the first
             sources.forget_modules()
-            try:
-                with Watch(config) as watch, debugging.checking(), redirect_stdout(io.StringIO()):
-                    rehearse(config, store)
-            except UserError:  # the launch's own checks will report it
-                return {}
+            # The launch's own checks will report a mistake, and show what is printed.
+            quietly = redirect_stdout(io.StringIO())
+            with Watch(config) as watch, suppress(UserError), debugging.checking(), quietly:
+                rehearse(config, store)
             if not watch.written or watch.written_copies():
                 break
     specs = {}
