@@ -1,10 +1,12 @@
 """Put together the parts that a config names: task, agents, engine, and the user's own."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from inspect import signature
+from types import ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
-from lewis_hydra.config.parts import user_classes
+from lewis_hydra.config.parts import Spec, user_classes
 from lewis_hydra.config.schema import Network
 from lewis_hydra.config.stages import ROLES
 from lewis_hydra.engines.hardware import Hardware
@@ -120,7 +122,12 @@ class RunParts:
         self.config = config
         self.store = store
         self.hardware = hardware
+        self._classes: dict[str, Any] = {}  # by key
+        self._files: dict[ModuleType, str] = {}
+        sources.forget_modules()  # whose variables an earlier run may have changed
         self.task = self._task()
+        if config.game.task:
+            self._note_files(config.game.task)
         self.learnt_language: Tensor | None = None  # a learner's, if it is known without its parent
 
     def _task(self) -> Task:
@@ -208,11 +215,25 @@ class RunParts:
 
     def _load(self, key: str) -> Any:
         """Import the user's class at this key, and bind the keywords of its config."""
-        spec = user_classes(self.config)[key]
-        # A file may draw or seed as it is imported, which only a worker's first run would feel.
-        with own_random_numbers(self.hardware.device, 0):
-            sources.find(spec, self.store)
-        return sources.load(spec, self.store)
+        if key not in self._classes:
+            spec = user_classes(self.config)[key]
+            with own_random_numbers(self.hardware.device, 0):  # a file may draw or seed on import
+                sources.find(spec, self.store)
+            self._classes[key] = sources.load(spec, self.store)
+            self._note_files(spec)
+        return self._classes[key]
+
+    def _note_files(self, spec: Spec) -> None:
+        """Record the modules that have just been imported from a class's stored source."""
+        source = spec["_source_"]
+        for path in sorted((self.store.code / source).rglob("*.py")):
+            parts = path.relative_to(self.store.code / source).with_suffix("").parts
+            name = ".".join(parts).removesuffix(".__init__")
+            if name in sys.modules:
+                self._files.setdefault(sys.modules[name], f"file.{source}.{name}")
+
+    def user_files(self) -> dict[str, ModuleType]:
+        return {name: module for module, name in self._files.items()}
 
     def _encoder(self) -> tuple[nn.Module | None, int]:
         """Make a new instance of the user's encoder, if any, and give the width of its output."""

@@ -98,7 +98,10 @@ def _score(
     if config.population.pairs is not None:
         scores |= agreement_by_distance(languages, config.population.links)
     # A metric is not in the id, so it must not change the run by drawing numbers.
-    with own_random_numbers(trainer.device, config.seed, trainer.progress.step):
+    with (
+        own_random_numbers(trainer.device, config.seed, trainer.progress.step),
+        trainer.user_states.measuring(),
+    ):
         add_metrics(scores, config.metrics.extra, languages, store)
     return scores
 

@@ -8,7 +8,8 @@ data and the classes of the object's own file.
 import io
 import pickle
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,20 @@ class Attributes:
     def __init__(self, holder: object, others: Iterable[nn.Module] = ()) -> None:
         self.holder = holder
         self.others = [module for other in others for module in other.modules()]
-        self.at_first = {place: self._fingerprint(value) for place, value in self._values()}
+        self.at_first = self.fingerprints()
+
+    def fingerprints(self) -> dict[Place, object]:
+        """Return something for each attribute that changes whenever the attribute does."""
+        return {place: self._fingerprint(value) for place, value in self._values()}
+
+    def mutable_values(self) -> Iterator[tuple[Place, Any]]:
+        """Yield the attributes that can change in place, and so may be shared with another."""
+        for place, value in self._values():
+            if not isinstance(value, int | float | str | tuple | np.generic | None):
+                yield place, value
+
+    def set(self, place: Place, value: Any) -> None:
+        setattr(self._owners()[place[0]], place[1], value)
 
     def save(self, strict: bool = True) -> Tensor | None:
         """Return what has changed, as bytes in a tensor, or None if nothing has.
@@ -57,7 +71,9 @@ class Attributes:
             is_new = self._fingerprint(value) != self.at_first.get(place)
             if is_new and self._is_data(place, value, strict):
                 changed[place] = value
-        deleted = sorted(self.at_first.keys() - values.keys())
+        owners = self._owners()
+        gone = self.at_first.keys() - values.keys()
+        deleted = sorted(place for place in gone if not hasattr(owners.get(place[0]), place[1]))
         return self._dumps((changed, deleted)) if changed or deleted else None
 
     def load(self, saved: Tensor, device: torch.device) -> None:
@@ -76,6 +92,10 @@ class Attributes:
             if isinstance(value, nn.Module):
                 owners |= value.named_modules(set(self.others), prefix=name)
         return owners
+
+    def _own_files(self) -> Collection[str]:
+        """Name the modules whose classes loading may build."""
+        return {type(owner).__module__ for owner in self._owners().values()}
 
     def _values(self) -> Iterator[tuple[Place, Any]]:
         for path, owner in self._owners().items():
@@ -140,7 +160,7 @@ class Attributes:
     def _loads(self, saved: Tensor, device: torch.device) -> Any:
         pickled, tensors = from_bytes(saved, device)
         stored = {"live": self._live(), "tensor": tensors}
-        own_files = {type(owner).__module__ for owner in self._owners().values()}
+        own_files = self._own_files()
 
         class Unpickler(pickle.Unpickler):
             def persistent_load(self, reference: Any) -> Any:
@@ -159,6 +179,38 @@ class Attributes:
                 raise pickle.UnpicklingError(f"it holds a {module}.{name}")
 
         return Unpickler(io.BytesIO(pickled.encode("latin-1"))).load()
+
+
+class FileVariables(Attributes):
+    """The variables at the top of a user's file and on its classes, such as a global counter."""
+
+    holder: ModuleType
+
+    def __init__(self, file: ModuleType, others: Iterable[nn.Module] = ()) -> None:
+        super().__init__(file, others)
+        self.filled = {place for place, value in self._values() if not _is_empty(value)}
+
+    def _owners(self) -> dict[str, Any]:
+        file = self.holder
+        classes = {name: value for name, value in vars(file).items() if isinstance(value, type)}
+        own = {name: each for name, each in classes.items() if each.__module__ == file.__name__}
+        return {"": file, **own}
+
+    def _own_files(self) -> Collection[str]:
+        return {self.holder.__name__}
+
+    def _values(self) -> Iterator[tuple[Place, Any]]:
+        for (path, name), value in super()._values():
+            if not (name.startswith("__") or isinstance(value, ModuleType | FunctionType | type)):
+                yield (path, name), value
+
+    def _is_data(self, place: Place, value: Any, strict: bool) -> bool:
+        # What began empty and is no data, such as a cache of models, is filled again on resuming.
+        return super()._is_data(place, value, strict and place in self.filled)
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, dict) and not value)
 
 
 def attributes_of(holder: object) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """The parts of a checkpoint that are not plain tensors: the progress, and a user's objects."""
 
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,10 +13,18 @@ from torch import Tensor, nn
 from lewis_hydra.config.parts import Spec
 from lewis_hydra.config.stages import Stage
 from lewis_hydra.errors import UserError
-from lewis_hydra.training.attributes import Attributes, attributes_of, from_bytes, to_bytes
+from lewis_hydra.training.attributes import (
+    Attributes,
+    FileVariables,
+    Place,
+    attributes_of,
+    from_bytes,
+    to_bytes,
+)
 from lewis_hydra.training.stopping import Progress
 
 ATTRIBUTES = "attributes."  # begins the names of what `Attributes` has saved
+SHARED = "shared_attributes"  # the groups of attributes that are one object
 
 
 class UnfitCheckpointError(Exception):
@@ -45,11 +55,16 @@ def _in_stages(old: dict[str, Any], stages: list[Stage]) -> dict[str, Any]:
 class UserStates:
     """Saves and restores the state of a user's objects, and all of the agents' but their weights.
 
-    `objects` and `specs` are by key. Make it when the run is built, before any step.
+    `objects` and `specs` are by key, and `files` are the modules that they come from, by names that
+    stay the same on resuming. Make it when the run is built, before any step.
     """
 
     def __init__(
-        self, objects: Mapping[str, object], specs: Mapping[str, Spec], agents: nn.ModuleDict
+        self,
+        objects: Mapping[str, object],
+        specs: Mapping[str, Spec],
+        agents: nn.ModuleDict,
+        files: Mapping[str, ModuleType],
     ) -> None:
         self.objects = {}
         for key, holder in objects.items():
@@ -61,11 +76,64 @@ class UserStates:
         self.of_objects = {
             name: Attributes(holder, agents.values()) for name, holder in self.objects.items()
         }
+        self.of_files = {name: FileVariables(file, agents.values()) for name, file in files.items()}
+        self.of_all: dict[str, Attributes] = {**self.of_agents, **self.of_objects, **self.of_files}
+        self.is_measured = any(key.startswith(("probes.", "metrics.")) for key in specs)
+        self._variables = self._file_fingerprints()
+        self._changed_by: dict[str, set[str]] = {"training": set(), "measuring": set()}
 
     def save(self) -> dict[str, Tensor]:
         """Return the tensors for a checkpoint. Raise UserError if any state would be lost."""
         states = {f"user.{name}": save_state(holder) for name, holder in self.objects.items()}
-        return states | _saved(self.of_agents | self.of_objects, strict=True)
+        if shared := self._shared():
+            states[SHARED] = to_bytes(shared)
+        return states | _saved(self.of_all, strict=True)
+
+    def _shared(self) -> list[list[tuple[str, Place]]]:
+        """Group the attributes that are one object, as after `self.rng = rng`."""
+        groups: dict[int, list[tuple[str, Place]]] = {}
+        for name, attributes in self.of_all.items():
+            for place, value in attributes.mutable_values():
+                groups.setdefault(id(value), []).append((name, place))
+        return [group for group in groups.values() if len(group) > 1]
+
+    def _share_again(self, group: list[tuple[str, Place]]) -> None:
+        """Make one object of the copies that were loaded for such a group."""
+        known = [(self.of_all[name], place) for name, place in group if name in self.of_all]
+        values = [dict(attributes.mutable_values()).get(place) for attributes, place in known]
+        for (attributes, place), value in zip(known, values, strict=True):
+            if value is not None and values[0] is not None:
+                attributes.set(place, values[0])
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Refuse a probe or a metric that changes a variable which training changes too.
+
+        It is not in the run's id, so it must have no way to change the result.
+        """
+        if not self.is_measured:
+            yield
+            return
+        self._note_changes("training")
+        yield
+        self._note_changes("measuring")
+        if both := sorted(self._changed_by["training"] & self._changed_by["measuring"]):
+            raise UserError(
+                f"probes and metrics.extra must not change a run, but one changes `{both[0]}`, "
+                "which training uses too: keep them in another file, with variables of their own"
+            )
+
+    def _note_changes(self, cause: str) -> None:
+        now = self._file_fingerprints()
+        self._changed_by[cause] |= {name for name in now if now[name] != self._variables.get(name)}
+        self._variables = now
+
+    def _file_fingerprints(self) -> dict[str, object]:
+        return {
+            ".".join(filter(None, (variables.holder.__name__, *place))): fingerprint
+            for variables in self.of_files.values()
+            for place, fingerprint in variables.fingerprints().items()
+        }
 
     def save_agents(self) -> dict[str, Tensor]:
         """Return what must be kept beside the agents' weights."""
@@ -80,9 +148,12 @@ class UserStates:
         for name, holder in self.objects.items():
             if f"user.{name}" in tensors:  # unlike a new probe
                 load_state(holder, tensors[f"user.{name}"], device)
-        for name, attributes in (self.of_agents | self.of_objects).items():
+        for name, attributes in self.of_all.items():
             if ATTRIBUTES + name in tensors:
                 attributes.load(tensors[ATTRIBUTES + name], device)
+        for group in from_bytes(tensors[SHARED], device) if SHARED in tensors else ():
+            self._share_again(group)
+        self._variables = self._file_fingerprints()
 
 
 def _saved(by_name: Mapping[str, Attributes], strict: bool) -> dict[str, Tensor]:

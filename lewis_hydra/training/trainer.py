@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
+from types import ModuleType
 from typing import Any, Protocol
 
 import torch
@@ -50,6 +51,9 @@ class Parts(Protocol):
     def user_object(self, key: str, *arguments: Any, **keywords: Any) -> Any:
         """Make a new instance of the user's class at this key."""
 
+    def user_files(self) -> dict[str, ModuleType]:
+        """Return the modules that the user's objects have come from, by lasting names."""
+
     def given_language(self, name: str) -> Tensor:
         """Load the symbols of a pinned language file, [inputs, c_len]."""
 
@@ -87,7 +91,7 @@ class Trainer:
         self._changes: dict[str, Any] | None = None  # the stage's keys that the parts follow now
         self._enter_stage()
         holders = self.user_objects | self.optimizer.user_objects | self.task.user_objects
-        self.user_states = UserStates(holders, self.specs, self.agents)
+        self.user_states = UserStates(holders, self.specs, self.agents, parts.user_files())
 
     @property
     def stage(self) -> Stage:
@@ -193,7 +197,9 @@ class Trainer:
         game = Round(self.stage.config, self.task)
         pair = self.agents.pairs[0]
         taken = [*columns, *(EXTRA + name for name in self.config.metrics.extra)]
-        measured = probes.measure(measuring, game, pair, self.progress.step, self.stage.name, taken)
+        step = self.progress.step
+        with self.user_states.measuring():
+            measured = probes.measure(measuring, game, pair, step, self.stage.name, taken)
         self.measured_by |= {column: key for column, (key, _) in measured.items()}
         return {column: value for column, (_, value) in measured.items()}
 

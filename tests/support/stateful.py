@@ -95,3 +95,30 @@ class UndefinedGradient:
     def loss(self, play):
         zero = 0 * play.entropy.mean()
         return zero.sqrt() if play.step == 3 else zero
+
+
+rng = np.random.default_rng(0)
+steps = 0
+_lazily_made = None
+
+
+class Globals:
+    """Its state is in the file and on the class, and one generator has two names."""
+
+    total = 0.0
+
+    def __init__(self):
+        self.rng = rng
+
+    def cost(self, play):
+        global steps, _lazily_made  # noqa: PLW0603
+        steps += 1
+        if _lazily_made is None:
+            _lazily_made = nn.Identity()
+        Globals.total += rng.random() + self.rng.random()
+        return _lazily_made(play.symbols[:, 0]) * Globals.total / steps
+
+
+class DrawingProbe:
+    def measure(self, play):
+        return {"drawn": rng.random()}

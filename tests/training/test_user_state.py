@@ -19,7 +19,9 @@ from tests.support.training import train, train_with_kills
 
 SHORT = "training.max_steps=7"
 ANNEALED = "+agent.sender._target_=stateful.Annealed"
+GLOBALS = "+methods.globals._target_=stateful.Globals"
 STATEFUL = [
+    GLOBALS,
     "+methods.books._target_=stateful.Bookkeeper",
     ANNEALED,
     "+game.task._target_=stateful.GrowingStakes",
@@ -40,6 +42,20 @@ def test_one_id_has_one_result_whether_it_was_killed_or_continued(words):
     continued = train(f"{SHORT} {words} outputs=continued")
     assert "continued_from" in continued.result["provenance"]
     assert fingerprint(continued.path) == fingerprint(calm.path)
+
+
+def test_a_files_variables_begin_anew_in_each_run():
+    first = fingerprint(train(f"{SHORT} {GLOBALS}").path)
+    assert fingerprint(train(f"{SHORT} {GLOBALS} redo=true").path) == first
+
+
+def test_a_probe_may_not_draw_from_the_generator_that_training_uses(study):
+    with pytest.raises(lewis_hydra.UserError, match=r"`stateful\.rng`.*another file"):
+        train(f"{SHORT} {GLOBALS} +probes.drawn._target_=stateful.DrawingProbe")
+    shutil.copy("stateful.py", "probing.py")
+    probed = train(f"{SHORT} {GLOBALS} +probes.drawn._target_=probing.DrawingProbe")
+    plain = train(f"{SHORT} {GLOBALS} outputs=plain")
+    assert fingerprint(probed.path)[-1] == fingerprint(plain.path)[-1]
 
 
 def test_an_agent_is_loaded_with_its_attributes():
