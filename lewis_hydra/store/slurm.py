@@ -111,7 +111,7 @@ def accounted_states(arrays: frozenset[str], cluster: str | None) -> dict[str, s
 
 def lacks_gpus(partitions: str, cluster: str | None) -> bool:
     """Return whether SLURM says that no node of these partitions has a GPU."""
-    options = ["--noheader", "--all", f"--partition={partitions}", "--format=gres:%G"]
+    options = ["--noheader", f"--partition={partitions}", "--format=gres:%G"]
     with suppress(UserError):
         listing = run_command("sinfo", *options, cluster=cluster)
         return "gres:" in listing and "gpu" not in listing.partition("gres:")[2]

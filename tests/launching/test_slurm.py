@@ -20,7 +20,7 @@ from lewis_hydra.launching.slurm.request import job_request
 from lewis_hydra.launching.slurm.submit import cancel, submit
 from lewis_hydra.store.claims import run_state
 from lewis_hydra.store.owners import LiveOwners
-from lewis_hydra.store.slurm import max_array_size
+from lewis_hydra.store.slurm import lacks_gpus, max_array_size
 from tests.support import slurm
 from tests.support.commands import (
     LEWIS,
@@ -372,3 +372,10 @@ def test_the_doctor_visits_a_node_through_the_users_settings(cluster, outputs, c
     }.items():
         assert cause in doctor(capsys, *on_slurm, f"hydra.launcher.{setting}", code=1)
     cluster.drain()
+
+
+def test_slurm_says_whether_a_partition_has_gpus(cluster, monkeypatch):
+    assert not lacks_gpus("gpu", None) and not lacks_gpus("nowhere", None)
+    with slurm.running_cluster(gpus=False) as without_gpus:
+        monkeypatch.setenv("SLURM_CONF", without_gpus.env["SLURM_CONF"])
+        assert lacks_gpus("gpu", None)

@@ -64,7 +64,7 @@ class Cluster:
         self.drain()
 
 
-def _settings(folder):
+def _settings(folder, gpus):
     host, address = socket.gethostname().split(".")[0], socket.gethostbyname(socket.gethostname())
     with socket.create_server((address, 0)) as one, socket.create_server((address, 0)) as two:
         ports = one.getsockname()[1], two.getsockname()[1]
@@ -88,22 +88,22 @@ def _settings(folder):
         "SchedulerParameters": _PROMPTLY,
         "GresTypes": "gpu",
         "ReturnToService": 2,
-        "NodeName": f"{host} NodeAddr={address} CPUs=4 RealMemory=16000 Gres=gpu:2",
+        "NodeName": f"{host} NodeAddr={address} CPUs=4 RealMemory=16000" + " Gres=gpu:2" * gpus,
         "PartitionName": "gpu Nodes=ALL Default=YES State=UP",
     }
 
 
 @contextmanager
-def running_cluster(**overrides):
+def running_cluster(gpus=True, **overrides):
     with ExitStack() as stack:
         # Not under pytest's folder: a socket's path must be short.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
         (folder / "spool").mkdir()
-        lines = (f"{key}={value}\n" for key, value in (_settings(folder) | overrides).items())
+        lines = (f"{key}={value}\n" for key, value in (_settings(folder, gpus) | overrides).items())
         (folder / "slurm.conf").write_text("".join(lines))
         for number in range(2):  # a GPU counts only if it has a device file
             (folder / f"gpu{number}").symlink_to(os.devnull)
-        (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
+        (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n" * gpus)
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)
         cluster, log = Cluster(folder), stack.enter_context((folder / "daemons.log").open("w"))
