@@ -83,7 +83,7 @@ def test_offline_holds_the_stores_values_and_sync_uploads_them_once(outputs, ser
     records = list(offline_records(file))
     rows = logged(item_values(r.history.item) for r in records if r.HasField("history"))
     assert rows == stored(folder)
-    assert [row["step"] for row in rows if "topsim" in row] == [10, 20, 40, 50]
+    assert [row["step"] for row in rows if "topsim" in row] == [10, 20, 30, 40, 50]
     assert rows[-1]["posdis"] == results(outputs)[0]["posdis"]
     header = next(record.run for record in records if record.HasField("run"))
     assert item_values(header.config.update)["game"]["i_val"] == 4

@@ -101,7 +101,7 @@ def _status(arguments: Namespace) -> str:
     tally = f"{plural(len(runs), 'run')}: " + ", ".join(f"{counts[s]} {s}" for s in states)
     if progress.seconds_left is not None:
         parts.append(_running(runs, progress))
-        tally += f"; about {duration(progress.seconds_left)} left"
+        tally += f"; about {duration(max(1, progress.seconds_left))} left"
     parts += map(printable, live_owners.why_waiting())
     return "\n".join([*parts, *describe_failures(store, runs, live_owners), tally])
 
@@ -128,7 +128,7 @@ def _by_setting(runs: Runs, states: list[str], metrics: list[str], progress: Pro
             if values := numbers(finished(own), metric):
                 line.setdefault(metric, fmean(values))
         if needed := sum(progress.seconds_needed.get(run["run_id"], 0) for run in own):
-            line["time_left"] = duration(needed)
+            line["time_left"] = duration(max(1, needed))
         lines.append(line)
     columns = [*states, "converged", *metrics]
     if progress.running:
