@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lewis_hydra.config.keys import MANY, Condition, hashed, operational, optional
-from lewis_hydra.config.kinds import CELLS, FAST, ON_GPU, CellKind
+from lewis_hydra.config.kinds import CELLS, FAST, CellKind
 from lewis_hydra.errors import UserError
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class AgentConfig:
     Communication.
     """
 
-    sender: Any = optional(None, names="class", engines=ON_GPU, allowed_if=[_NO_LEARNER])
+    sender: Any = optional(None, names="class", engines=FAST, allowed_if=[_NO_LEARNER])
     """Your own Sender, as `+agent.sender._target_=module.Class`. It is a `torch.nn.Module`, whose
     `forward` takes `inputs` [batch, n_features] and a function `say`. It must call `say(logits)`
     with [batch, c_voc], `c_len` times. Each call returns the chosen symbol, one-hot. `say` samples,
@@ -137,7 +137,7 @@ class AgentConfig:
     behind on the CPU.
     """
 
-    receiver: Any = optional(None, names="class", engines=ON_GPU)
+    receiver: Any = optional(None, names="class", engines=FAST)
     """Your own Receiver, as `+agent.receiver._target_=module.Class`. It is built as `agent.sender`
     is, and its `forward` takes a one-hot `message` [batch, c_len, c_voc].
 
@@ -174,7 +174,7 @@ class AgentConfig:
     )
     """The layers of Receiver alone. Null follows `agent.layers`."""
 
-    heads: int = optional(4, range=UNITS, engines=ON_GPU, acts_if=[_ATTENDS])
+    heads: int = optional(4, range=UNITS, engines=FAST, acts_if=[_ATTENDS])
     """How many attention heads a Transformer has. Its units must be a multiple of this."""
 
     impatient: bool = optional(False, engines=FAST, allowed_if=[_READS_IN_TURN])

@@ -5,7 +5,7 @@ from typing import Any
 
 from lewis_hydra.config.game import MAX_VALUES
 from lewis_hydra.config.keys import Condition, hashed, operational, optional
-from lewis_hydra.config.kinds import FAST
+from lewis_hydra.config.kinds import FAST, ON_CPU
 
 MAX_LENGTH = 256
 
@@ -73,7 +73,7 @@ class ChannelConfig:
     2020), who use 45 with a length cost of 0.1.
     """
 
-    custom: Any = optional(None, names="class")
+    custom: Any = optional(None, names="class", engines=ON_CPU)
     """Your own noise, as `+channel.custom._target_=module.Class`. An instance is called with a
     message [batch, c_len, symbols], and returns what Receiver hears, in the same shape.
     """

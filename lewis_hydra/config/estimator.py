@@ -5,7 +5,7 @@ from typing import Any
 
 from lewis_hydra.config.channel import MAX_LENGTH
 from lewis_hydra.config.keys import MANY, Condition, hashed, optional
-from lewis_hydra.config.kinds import ESTIMATORS, FAST, OWN_ESTIMATOR, EstimatorKind
+from lewis_hydra.config.kinds import ESTIMATORS, FAST, ON_CPU, OWN_ESTIMATOR, EstimatorKind
 
 _TEMPERATURES = (0.001, 1000)
 
@@ -153,7 +153,7 @@ class EstimatorConfig:
     themselves are sent. Evaluation always uses discrete ones.
     """
 
-    custom: Any = optional(None, names="class", allowed_if=[_COLUMN_IS_FREE])
+    custom: Any = optional(None, names="class", engines=ON_CPU, allowed_if=[_COLUMN_IS_FREE])
     """Your own estimator, as `+estimator.custom._target_=module.Class`. It is a method that stands
     in for REINFORCE. Its `loss(play)` takes the place of our term `(cost - baseline) * log p`, and
     is logged as `loss_estimator`. The task's loss and the entropy bonus stay.

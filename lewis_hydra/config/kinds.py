@@ -12,7 +12,6 @@ from typing import Any
 Engines = tuple[str, ...]
 FAST = ("shared", "static")
 ON_CPU = ("shared",)
-ON_GPU = ("static",)
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ OWN_TASK = TaskKind("game.tasks.custom.CustomTask")  # that of `game.task`
 
 ESTIMATORS = {
     "reinforce": EstimatorKind("training.estimators.make_reinforce", FAST, has_baseline=True),
-    "gumbel": EstimatorKind("training.estimators.Gumbel", ON_GPU, is_relaxed=True),
+    "gumbel": EstimatorKind("training.estimators.Gumbel", FAST, is_relaxed=True),
 }
 OWN_ESTIMATOR = EstimatorKind("training.estimators.CustomEstimator")
 
@@ -77,7 +76,7 @@ OPTIMIZERS = {
 CELLS = {
     "gru": CellKind("game.agents.recurrent.Recurrence", FAST, has_gates=True),
     "lstm": CellKind("game.agents.recurrent.Recurrence", FAST, has_gates=True),
-    "rnn": CellKind("game.agents.recurrent.Recurrence", ON_GPU),
-    "transformer": CellKind("game.agents.transformer.Transformer", ON_GPU, has_heads=True),
-    "ffn": CellKind("game.agents.sender_receiver.FeedForwardReceiver", ON_GPU, is_sequential=False),
+    "rnn": CellKind("game.agents.recurrent.Recurrence", FAST),
+    "transformer": CellKind("game.agents.transformer.Transformer", FAST, has_heads=True),
+    "ffn": CellKind("game.agents.sender_receiver.FeedForwardReceiver", FAST, is_sequential=False),
 }

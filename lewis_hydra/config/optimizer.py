@@ -5,7 +5,7 @@ from typing import Any
 
 from lewis_hydra.config.agent import UNITS
 from lewis_hydra.config.keys import MANY, Condition, hashed, optional
-from lewis_hydra.config.kinds import FAST, OPTIMIZERS, OptimizerKind
+from lewis_hydra.config.kinds import FAST, ON_CPU, OPTIMIZERS, OptimizerKind
 from lewis_hydra.config.training import WITH_PHASES
 
 _POSITIVE = (1e-12, 1e38)
@@ -77,7 +77,7 @@ class OptimizerConfig:
     clip_norm: float | None = optional(None, range=_POSITIVE, engines=FAST, in_stage=True)
     """The most that the norm of the whole gradient may be. Null does not clip."""
 
-    custom: Any = optional(None, names="class", allowed_if=[_AT_OUR_RATE])
+    custom: Any = optional(None, names="class", engines=ON_CPU, allowed_if=[_AT_OUR_RATE])
     """Any other optimizer, as `+optimizer.custom._target_=torch.optim.RMSprop`. Give its keywords
     beside it, as in `+optimizer.custom.momentum=0.9`. Our learning rates, their schedule and the
     clipping apply, but our betas and weight decay do not.

@@ -146,7 +146,8 @@ class TrainingConfig:
     """The precision of matrix products. `fp32` is strict. `tf32` and `bf16` apply to the products,
     and on a GPU `bf16` applies to whole recurrent cells. Weights and losses stay in fp32. `auto` is
     TF32 on a GPU that has it, and bf16 for agents of 256 units or more on a CPU with AVX-512 bf16.
-    What you ask for enters the id, and the column `precision` says what the run had.
+    With `training.path=reference` it is `fp32`. No class of yours changes it. What you ask for
+    enters the id, and the column `precision` says what the run had.
     """
 
     path: str = hashed("auto", choices=dict.fromkeys(["auto", *FAST, "reference"], FAST))
@@ -154,8 +155,8 @@ class TrainingConfig:
     says which that is, and names the key that made a faster one decline.
 
     - `reference` is plain PyTorch, and plays everything.
-    - `shared` is for a CPU. It plays our GRUs and LSTMs with REINFORCE, in any game. It takes your
-      own encoder and view, and methods that have only a `cost`.
+    - `shared` is for a CPU, where it runs all that it can as compiled code. It calls your own
+      classes as they are written, beside ours.
     - `static` is for a GPU, where it replays a step as a CUDA graph. It takes your own agents,
       encoder or task only if you ask for it, since a graph fixes whatever they decide in Python.
     """
@@ -164,7 +165,7 @@ class TrainingConfig:
     """How many seconds lie between checkpoints, from which a killed run resumes."""
 
     cost_only: list[str] | None = operational(None, from_planning=True)
-    """Not for typing: the launch notes here which of your methods have only a `cost`."""
+    """Not for typing: version 0.3.0 noted here which methods had only a `cost`."""
 
     def check(self, config: "Config") -> None:
         """Refuse keys that are each valid, but do not go together."""

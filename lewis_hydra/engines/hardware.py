@@ -14,7 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from lewis_hydra.config import Config
-from lewis_hydra.engines.table import WIDE, choose_engine
+from lewis_hydra.engines.table import WIDE, choose_engine, plays_on_trees
 from lewis_hydra.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Hardware:
     device: torch.device
     precision: str
     path: str  # the engine, as `training.path` names it
+    uses_blas: bool = False  # whether SciPy does the matrix products, and not PyTorch
 
     @property
     def name(self) -> str:
@@ -42,14 +43,23 @@ def choose_hardware(config: Config) -> Hardware:
     precision = config.training.precision
     has_tf32 = on_gpu and torch.cuda.get_device_capability(device) >= (8, 0)
     if precision == "auto":
-        wide = path == "shared" and config.agent.widest >= WIDE
-        strict = config.training.path == "reference"
-        precision = "bf16" if wide and cpu_has_bf16() else "fp32" if strict else "tf32"
+        precision = _choose_precision(config, on_gpu)
     elif precision == "tf32" and not has_tf32:
         log.warning("training.precision=tf32 needs a GPU that has it: using fp32")
     if precision == "tf32" and not has_tf32:
         precision = "fp32"
-    return Hardware(device, precision, path)
+    uses_blas = path == "shared" and precision == "fp32" and plays_on_trees(config)
+    return Hardware(device, precision, path, uses_blas)
+
+
+def _choose_precision(config: Config, on_gpu: bool) -> str:
+    """Choose by the machine and the agents' width, so that a treatment keeps its control's."""
+    if config.training.path == "reference":  # which is asked for as a strict check
+        return "fp32"
+    if on_gpu:
+        return "tf32"
+    wide = config.built_in_networks and config.agent.widest >= WIDE
+    return "bf16" if wide and cpu_has_bf16() else "fp32"
 
 
 def cpu_has_bf16() -> bool:
@@ -104,13 +114,12 @@ def computing(hardware: Hardware, threads: int) -> Iterator[None]:
     Only the library that does the matrix products gets the threads, since two pools would fight for
     the cores.
     """
-    in_numpy = hardware.path == "shared" and hardware.precision == "fp32"
     before = torch.get_num_threads()
-    torch.set_num_threads(1 if in_numpy else threads)
+    torch.set_num_threads(1 if hardware.uses_blas else threads)
     torch.set_flush_denormal(True)  # Adam's moments decay into denormal numbers, which are slow
     try:
         current_gpu = torch.cuda.device(hardware.device if hardware.device.type == "cuda" else -1)
-        with threadpool_limits(threads if in_numpy else 1, user_api="blas"), current_gpu:
+        with threadpool_limits(threads if hardware.uses_blas else 1, user_api="blas"), current_gpu:
             yield
     finally:
         torch.set_flush_denormal(False)

@@ -5,6 +5,7 @@ that uses any other, so nothing new is ever ignored: it runs on `reference` unti
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -16,7 +17,6 @@ from lewis_hydra.errors import UserError
 # From so many units on, products are worth a library call, several threads, or converting to bf16.
 WIDE = 256
 MAX_GRAPHS = 16  # one for each pair of agents, and each takes several steps to capture
-BEYOND_COST = ("setup", "loss", "after_step")  # the members of a method that `shared` cannot call
 
 
 def _untaught(config: Config, engine: str) -> Iterator[str]:
@@ -28,12 +28,6 @@ def _untaught(config: Config, engine: str) -> Iterator[str]:
         if is_unused or engine in key.engines_for(value) or name in keys_without_effect(config):
             continue
         yield f"{name}={value}" if key.choices else name
-
-
-def _shared_declines(config: Config) -> Iterator[str]:
-    yield from _untaught(config, "shared")
-    plain = config.training.cost_only or ()
-    yield from (f"methods.{name}" for name in config.methods or () if name not in plain)
 
 
 def _static_declines(config: Config) -> Iterator[str]:
@@ -58,10 +52,24 @@ class EngineEntry(NamedTuple):
 
 # The fastest first.
 ENGINES = {
-    "shared": EngineEntry("shared.engine.SharedEngine", ("cpu",), _shared_declines),
+    "shared": EngineEntry(
+        "shared.engine.SharedEngine", ("cpu",), partial(_untaught, engine="shared")
+    ),
     "static": EngineEntry("static.StaticEngine", ("cuda",), _static_declines),
     "reference": EngineEntry("reference.ReferenceEngine", ("cpu", "cuda"), lambda _: iter(())),
 }
+
+
+def plays_on_trees(config: Config) -> bool:
+    """Return whether on a CPU both agents are sure to need no autograd, which is the quickest."""
+    if choose_engine(config, "cpu") != "shared":
+        return False
+    estimator = config.estimator
+    if config.agent.custom or config.channel.custom or estimator.custom:
+        return False
+    if estimator.kind.is_relaxed and (config.channel.variable or not estimator.hard):
+        return False
+    return all(network.kind.has_gates for network in config.built_in_networks.values())
 
 
 def able_engines(config: Config, device: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import signature
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +15,11 @@ from torch import Tensor, nn
 from lewis_hydra.config import Config
 from lewis_hydra.game.agents.sender_receiver import Receiver
 from lewis_hydra.game.channel import content, make_channel, one_hot
+from lewis_hydra.game.states import last_state, recording_states
 from lewis_hydra.game.tasks.base import Task, Trial, View
 
 Choose = Callable[[Tensor, int], Tensor]  # (log-probabilities, position) -> a one-hot symbol
+LOWEST_LOG_PROB = -1e30  # a symbol that is masked with -inf must not give 0 * inf
 
 
 class Speech:
@@ -59,10 +61,12 @@ class Play:
     """Sender's log-probabilities at each position, [batch, c_len, symbols]."""
     heard: Tensor
     """The message after the channel's noise, [batch, c_len, symbols]."""
+    seen: dict[str, Any]  # what else Receiver saw, as its keywords
     output: Tensor
     """Receiver's output, [batch, ...]. Of a message's several trials, it is that of the first."""
     task_loss: Tensor
     """The task's loss, such as Receiver's cross-entropy, [batch]. Several trials are averaged."""
+    states: tuple[list[Tensor], list[Tensor]]  # Sender's and Receiver's, call by call
     # Training fills these in.
     step: int = 0
     """The number of the step, from 0."""
@@ -91,6 +95,19 @@ class Play:
         """The values of the input's attributes, as numbers, [batch, i_att]."""
         return self.round.task.attributes[self.trial.items]
 
+    @property
+    def sender_state(self) -> Tensor:
+        """Sender's state as it chose its last symbol, [batch, n].
+
+        An agent's state is what enters its `head`, or else its last linear layer.
+        """
+        return last_state(self.states[0], self.spoken, "Sender")
+
+    @property
+    def receiver_state(self) -> Tensor:
+        """Receiver's state after it has read the message, [batch, n]."""
+        return last_state(self.states[1], self.spoken, "Receiver")
+
     def replay(self, sender: nn.Module) -> Tensor:
         """Return another Sender's `log_probs` along the same message, [batch, c_len, symbols]."""
         return self.round.replay(sender, self.inputs, self.said.detach(), self.trial.items)
@@ -114,6 +131,15 @@ class Play:
     def symbols(self) -> Tensor:
         """The message as numbers, [batch, c_len]."""
         return self.round.channel.symbols(self.message.argmax(dim=2))
+
+
+class Reception(NamedTuple):
+    """Receiver's part of a `Play`."""
+
+    heard: Tensor
+    seen: dict[str, Any]
+    output: Tensor
+    task_loss: Tensor
 
 
 class Round:
@@ -146,13 +172,14 @@ class Round:
         `choose` picks each symbol, and `corruption` is what `Channel.draw_noise` gave.
         """
         inputs = self.inputs_of(trial.items)
-        said, log_probs = self.sample_message(sender, inputs, choose, trial.items)
+        with recording_states(sender) as sender_states:
+            said, log_probs = self.sample_message(sender, inputs, choose, trial.items)
         message = self.channel.cut(said)
-        heard, output, task_loss = self.receive(receiver, message, corruption, trial)
-        return Play(
-            self, sender, receiver, trial, weight,
-            inputs, said, message, log_probs, heard, output, task_loss,
-        )  # fmt: skip
+        with recording_states(receiver) as receiver_states:
+            reception = self.receive(receiver, message, corruption, trial)
+        speech = inputs, said, message, log_probs
+        states = sender_states, receiver_states
+        return Play(self, sender, receiver, trial, weight, *speech, *reception, states)
 
     def inputs_of(self, items: Tensor) -> Tensor:
         """Return what Sender sees. A learner's Sender does not look, and so has no view."""
@@ -168,8 +195,8 @@ class Round:
         """
         speech = Speech(choose, items)
         sender(inputs, speech)
-        # A symbol masked with -inf must not give 0 * inf.
-        return torch.stack(speech.said, dim=1), torch.stack(speech.log_probs, 1).clamp(min=-1e30)
+        log_probs = torch.stack(speech.log_probs, dim=1).clamp(min=LOWEST_LOG_PROB)
+        return torch.stack(speech.said, dim=1), log_probs
 
     def replay(
         self, sender: nn.Module, inputs: Tensor, message: Tensor, items: Tensor | None = None
@@ -188,18 +215,19 @@ class Round:
 
     def receive(
         self, receiver: nn.Module, message: Tensor, corruption: Tensor | None, trial: Trial
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Let Receiver answer a message. Return what it hears, its output, and the task's loss."""
+    ) -> Reception:
+        """Let Receiver answer a message."""
         task = self.task
         heard = self.carry(message, corruption)
         context = task.context(trial, self.view)
         if not self.config.agent.impatient:
             output = self.hear(receiver, heard, context)
-            return heard, task.answer(output), task.cost(output, trial)
+            return Reception(heard, context, task.answer(output), task.cost(output, trial))
         reader = cast(Receiver, receiver)  # Rita et al. (2020): it guesses after every symbol
-        outputs = [reader.head(state, **context).float() for state in reader.read(heard)]
+        outputs = [task.ask(reader.head, state, context).float() for state in reader.read(heard)]
         losses = torch.stack([task.cost(output, trial) for output in outputs], dim=1)
-        return heard, task.answer(outputs[-1]), self.channel.mean(losses, message)
+        task_loss = self.channel.mean(losses, message)
+        return Reception(heard, context, task.answer(outputs[-1]), task_loss)
 
     def hear(self, receiver: nn.Module, message: Tensor, context: dict[str, Any]) -> Tensor:
         """Call Receiver with a message and with what else it sees, and return its output."""

@@ -11,7 +11,7 @@ from functools import partial
 from lewis_hydra.config import Config
 from lewis_hydra.config.identity import once_per_setting
 from lewis_hydra.config.stages import stages_of
-from lewis_hydra.engines.table import WIDE, choose_engine
+from lewis_hydra.engines.table import WIDE, plays_on_trees
 from lewis_hydra.launching.plan import PlannedRun
 
 _SECONDS_PER_WEIGHT = 2.5e-11  # for one symbol to pass it, forward and back
@@ -48,7 +48,7 @@ def expected_seconds(config: Config, *, gpu: bool = False) -> float:
     """Estimate how long a run takes on one core, or on a GPU."""
     messages: float = config.batch_size * config.estimator.messages_per_input
     slowdown = 1
-    if not gpu and choose_engine(config, "cpu") == "reference":
+    if not gpu and not plays_on_trees(config):
         slowdown = _REFERENCE_SLOWDOWN
     elif not gpu:
         # A fast engine plays equal messages once, and an input has only so many different ones.

@@ -17,7 +17,7 @@ import psutil
 from lewis_hydra.config import Config
 from lewis_hydra.config.identity import once_per_setting
 from lewis_hydra.config.stages import stages_of
-from lewis_hydra.engines.table import choose_engine
+from lewis_hydra.engines.table import plays_on_trees
 from lewis_hydra.errors import UserError
 from lewis_hydra.tables import plural
 
@@ -121,7 +121,7 @@ def _parts(config: Config) -> dict[str, float]:
     senders = config.population.senders
     messages = config.batch_size * config.estimator.messages_per_input
     # Autograd keeps more copies of the logits than a fast engine does.
-    copies = 10 if choose_engine(config, "cpu") == "reference" else 3
+    copies = 3 if plays_on_trees(config) else 10
     logits = messages * (copies * channel.c_len * channel.n_symbols + 3 * game.n_features)
     candidates = messages * config.trials_per_message * game.candidates_in("train")
     states = weights = embeddings = 0

@@ -12,6 +12,7 @@ from lewis_hydra.training.methods import member_error, shape_of
 # In a hot phase, this share of Receiver's loss weighs all messages alike, so that it still
 # understands those that Sender is giving up.
 PLAIN_SHARE = 0.3
+SMALLEST_UNIFORM = 1e-20  # from which Gumbel's noise is made
 
 
 class Estimator:
@@ -26,6 +27,7 @@ class Estimator:
         self.config = config.estimator
         self.entropy_weight = config.entropy_weight
         self.state: dict[str, Tensor] = {}
+        self.samples_plainly = type(self).choose is Estimator.choose  # so that a kernel may do it
 
     def schedule(self, step: int, phase: int = 0) -> None:
         """Set whatever depends on the step number, or on the phase."""
@@ -143,7 +145,7 @@ class Gumbel(Estimator):
         self.temperature.fill_(first * (last / first) ** min(1, step / self.config.anneal_steps))
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
-        gumbel = -(-uniform.clamp(min=1e-20).log()).log()
+        gumbel = -(-uniform.clamp(min=SMALLEST_UNIFORM).log()).log()
         soft = ((log_probs + gumbel) / self.temperature).softmax(dim=1)
         if not self.config.hard:
             return soft
@@ -160,9 +162,10 @@ class CustomEstimator(Estimator):
         super().__init__(config, device)
         self.own = own
         self.passes_gradients = not hasattr(own, "loss")
+        self.samples_plainly = not hasattr(own, "choose")
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
-        if not hasattr(self.own, "choose"):
+        if self.samples_plainly:
             return super().choose(log_probs, uniform)
         symbol = self.own.choose(log_probs)
         if not isinstance(symbol, Tensor) or symbol.shape != log_probs.shape:

@@ -11,9 +11,7 @@ from torch import Tensor, nn
 
 from lewis_hydra.config.parts import is_name
 from lewis_hydra.errors import UserError
-from lewis_hydra.game.agents.sender_receiver import FeedForwardReceiver
-from lewis_hydra.game.channel import one_hot
-from lewis_hydra.game.round import Play, Round
+from lewis_hydra.game.round import Play, Round, choose_likeliest
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.training.methods import member_error, shape_of
 from lewis_hydra.training.randomness import own_random_numbers
@@ -25,11 +23,8 @@ MAX_FLOATS = 2**26  # of a probe's inputs and messages. Of a larger split it get
 class GreedyPlay(Play):
     """A probe's `play`, which holds a whole split played greedily and without noise.
 
-    It has these members too. An agent's state is what enters its `head`, or else its last linear
-    layer.
+    It has this member too.
     """
-
-    states: tuple[list[Tensor], list[Tensor]] = ([], [])  # Sender's and Receiver's, call by call
 
     @classmethod
     def of(cls, game: Round, sender: nn.Module, receiver: nn.Module, split: str) -> "GreedyPlay":
@@ -42,21 +37,9 @@ class GreedyPlay(Play):
         most = max(1, MAX_FLOATS // (seen + channel.c_len * channel.n_symbols))
         items = task.splits[split][:most]  # they are in random order
         weight = torch.full((len(items),), 1 / len(items), device=task.device)
-        states: tuple[list[Tensor], list[Tensor]] = ([], [])
-        hooks = [
-            head.register_forward_pre_hook(lambda _, given, calls=calls: calls.append(given[0]))
-            for agent, calls in zip((sender, receiver), states, strict=True)
-            if (head := _head(agent)) is not None
-        ]
-
-        def choose(log_probs: Tensor, _position: int) -> Tensor:
-            return one_hot(log_probs.argmax(dim=1), channel.n_symbols)
-
         with torch.no_grad():
-            play = game.play(sender, receiver, task.deal(items, split), weight, choose, None)
-        for hook in hooks:
-            hook.remove()
-        return cls(**vars(play), states=states)
+            trial = task.deal(items, split)
+            return cls(**vars(game.play(sender, receiver, trial, weight, choose_likeliest, None)))
 
     def on(self, split: str) -> "GreedyPlay":
         """Return the same round for another split, such as `test`."""
@@ -64,35 +47,6 @@ class GreedyPlay(Play):
         other.step = self.step
         other.stage = self.stage
         return other
-
-    @property
-    def sender_state(self) -> Tensor:
-        """Sender's state as it chose its last symbol, [batch, n]."""
-        return self._last(self.states[0], "Sender")
-
-    @property
-    def receiver_state(self) -> Tensor:
-        """Receiver's state after it has read the message, [batch, n]."""
-        return self._last(self.states[1], "Receiver")
-
-    def _last(self, calls: list[Tensor], role: str) -> Tensor:
-        if not calls:
-            raise UserError(f"this {role} has no state: it calls no `head` and no linear layer")
-        if len(calls) != self.spoken.shape[1]:
-            return calls[-1].flatten(1)
-        last = self.spoken.sum(dim=1) - 1  # it was called once for each position
-        return torch.stack(calls)[last, torch.arange(len(last), device=last.device)].flatten(1)
-
-
-def _head(agent: nn.Module) -> nn.Module | None:
-    """Find the module whose input counts as an agent's state."""
-    if isinstance(agent, FeedForwardReceiver):
-        return agent[-1]
-    for module in agent.modules():  # the outermost first: a user's encoder may have a head too
-        if isinstance(head := getattr(module, "head", None), nn.Module):
-            return head
-    layers = [module for module in agent.modules() if isinstance(module, nn.Linear)]
-    return layers[-1] if layers else None
 
 
 def _copy(agent: nn.Module) -> nn.Module:

@@ -1,9 +1,9 @@
 """One step of training, from a batch to new weights, and what an engine does to speed it up."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -44,13 +44,20 @@ class Step:
     bf16: bool
     number: int = 0  # of this step in the run, which the trainer sets
     stage: str = ""  # the name of its stage, likewise
+    # The optimizer's `step`, unless an engine has put a quicker one here.
+    update_weights: Callable[[Collection[nn.Module], Collection[nn.Module]], None] = field(
+        init=False
+    )
+
+    def __post_init__(self) -> None:
+        self.update_weights = self.optimizer.step
 
     def __call__(self, turn: Turn, batch: Batch) -> None:
         play = self.play(turn, batch)
         loss, summary = self.loss(play)
         loss.backward()
         trained = self.methods.modules
-        self.optimizer.step((*turn.updated, *trained), (turn.sender, turn.receiver, *trained))
+        self.update_weights((*turn.updated, *trained), (turn.sender, turn.receiver, *trained))
         self.methods.after_step(play)
         self.estimator.observe(batch.weight @ summary.sender_cost)
         cost = batch.weight @ summary.cost
@@ -63,15 +70,19 @@ class Step:
         def choose(log_probs: Tensor, position: int) -> Tensor:
             return self.estimator.choose(log_probs, batch.sampling[:, position])
 
-        device = batch.items.device.type
-        bf16 = torch.bfloat16
-        with torch.autocast(device, bf16, cache_enabled=False) if self.bf16 else nullcontext():
+        with self.autocast():
             play = self.round.play(
                 turn.sender, turn.receiver, batch.trial, batch.weight, choose, batch.corruption
             )
         play.step = self.number
         play.stage = self.stage
         return play
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Return the context in which the agents are called, which sets their precision."""
+        if self.bf16:
+            return torch.autocast(self.round.task.device.type, torch.bfloat16, cache_enabled=False)
+        return nullcontext()
 
     def loss(self, play: Play) -> tuple[Tensor, RoundSummary]:
         """Add up the loss, whose gradient both agents follow."""
@@ -131,7 +142,7 @@ class Step:
                 loss = weight @ task_loss
                 loss.backward()
                 self.totals[:2] += loss.detach() / len(agents.receivers)
-        self.optimizer.step(learning, (*learning, *self.methods.modules))
+        self.update_weights(learning, (*learning, *self.methods.modules))
 
 
 class Engine(Protocol):

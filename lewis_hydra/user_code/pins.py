@@ -19,7 +19,6 @@ from lewis_hydra.config.game import READING_KEYS, TEST_FRACTION, GameConfig
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import Spec, is_name, user_classes
 from lewis_hydra.config.validation import check_playable, check_values, normalised, validate
-from lewis_hydra.engines.table import BEYOND_COST
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.registry import expand
 from lewis_hydra.readers.table import naming
@@ -91,9 +90,6 @@ class Pins:
         if config.agent.custom or config.agent.subclasses:
             roles = [role for role in ROLES if self._is_subclass(getattr(config.agent, role), role)]
             config = with_values(config, {"agent.subclasses": roles or None})
-        if config.methods or config.training.cost_only:
-            names = [n for n, spec in (config.methods or {}).items() if self._only_costs(spec, n)]
-            config = with_values(config, {"training.cost_only": names or None})
         return config
 
     def _is_subclass(self, spec: Spec | None, role: str) -> bool:
@@ -105,11 +101,6 @@ class Pins:
             return False
         bases = getattr(self._class(spec, f"agent.{role}"), "__mro__", ())
         return any(base.__module__.startswith("lewis_hydra.") for base in bases)
-
-    def _only_costs(self, spec: Spec, name: str) -> bool:
-        """Return whether a method changes nothing but Sender's cost."""
-        method = self._class(spec, f"methods.{name}")
-        return isinstance(method, type) and not any(hasattr(method, m) for m in BEYOND_COST)
 
     def _class(self, spec: Spec, key: str) -> object:
         def imported() -> object:

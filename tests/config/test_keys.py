@@ -12,7 +12,7 @@ from lewis_hydra.config import (
     run_id,
     setting_id,
 )
-from lewis_hydra.engines.table import able_engines, check_engine
+from lewis_hydra.engines.table import able_engines, check_engine, plays_on_trees
 from lewis_hydra.errors import UserError
 from tests.support.commands import ROOT
 from tests.support.games import config_with
@@ -92,7 +92,8 @@ def test_a_step_that_several_trials_make_too_large_names_their_key():
 def test_mixes_of_grus_and_lstms_stay_on_the_fast_engine():
     mixed = {"agent.sender_cell": "lstm", "agent.receiver_hidden": 7, "agent.receiver_layers": 2}
     assert able_engines(config_with(mixed | {"game.values": [2, 3]}), "cpu")[0] == "shared"
-    assert able_engines(config_with({"agent.receiver_cell": "rnn"}), "cpu") == ["reference"]
+    assert plays_on_trees(config_with(mixed))
+    assert not plays_on_trees(config_with({"agent.receiver_cell": "rnn"}))
 
 
 def test_a_users_agents_are_captured_only_if_they_ask():

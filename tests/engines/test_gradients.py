@@ -1,21 +1,17 @@
 """The reference against the mathematics, and every fast path against the reference."""
 
 from functools import partial
-from itertools import islice, product
+from itertools import product
 
 import pytest
 import torch
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 import lewis_hydra.engines.shared.engine  # noqa: F401 (before a test replaces one of our classes)
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
-from lewis_hydra.game.channel import one_hot
 from lewis_hydra.game.tasks import reconstruction
 from lewis_hydra.training import estimators, optimizers
 from lewis_hydra.training.estimators import LeaveOneOutReinforce, make_estimator
-from lewis_hydra.training.randomness import own_random_numbers
-from tests.support.engines import stored_trainer
+from tests.support.engines import check_shared_path
 from tests.support.games import (
     LEAVE_ONE_OUT,
     REFERENCE,
@@ -27,122 +23,8 @@ from tests.support.games import (
 )
 
 VARIABLE = {"channel.variable": True}
-HOT = {"estimator.heat": 0.7}
 COSTLY = VARIABLE | {"channel.length_cost": 0.3}
-
-
-def force(trainer, message):
-    """Make the reference say these messages, whatever it would have drawn."""
-    choose, ends = trainer.estimator.choose, message == trainer.config.channel.c_voc
-    steps = zip(message.T, (ends.cumsum(dim=1) > ends).T, strict=True)
-
-    def forced(log_probs, uniform):
-        symbols, ended = next(steps)
-        said = one_hot(symbols, log_probs.shape[1])
-        return choose(log_probs, uniform).where(ended[:, None], said)
-
-    trainer.estimator.choose = forced
-
-
-def check_shared_path(keys, tolerance, make=trainer_with):
-    shared = make(keys | {"training.path": "shared"})
-    for _ in islice(shared.train(), 3):  # a baseline, and buffers that hold an older batch
-        pass
-    reference = make(keys | REFERENCE | {"training.precision": "fp32"})
-    reference.load_state_dict(*shared.state_dict())
-    batch = shared.batches.draw(0)
-    with torch.random.fork_rng():  # for a user's view
-        _, loss, outcome = backward(shared, batch)
-    force(reference, outcome.message)
-    _, expected_loss, expected = backward(reference, batch)
-
-    assert loss.item() == pytest.approx(expected_loss.item(), rel=tolerance, abs=tolerance)
-    torch.testing.assert_close(outcome, expected, rtol=tolerance, atol=tolerance)
-    ours = gradients(shared)
-    for name, gradient in gradients(reference).items():
-        assert relative_error(ours[name], gradient) < tolerance, name
-    ours, theirs = (greedily(trainer, outcome.message) for trainer in (shared, reference))
-    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)  # a user's game guesses floats
-
-
-@own_random_numbers(torch.device("cpu"), 0)
-def greedily(trainer, heard):
-    """Sender's messages for the training inputs, then Receiver's guesses for `heard`."""
-    evaluator, items = trainer.evaluator, trainer.task.splits["train"]
-    said = evaluator.speak(trainer.agents["sender"], items)
-    trials = trainer.task.deal(items[:1].expand(len(heard)), "train")
-    guesses = evaluator.listen(trainer.agents["receiver"], heard, trials)
-    return torch.cat([said.flatten(), guesses.flatten()])
-
-
-PLAYERS = st.fixed_dictionaries(
-    {
-        "seed": st.integers(0, 99),
-        "channel.c_voc": st.sampled_from([2, 5, 21]),
-        "channel.c_len": st.integers(1, 5),
-        "channel.noise": st.sampled_from([0.0, 0.3]),
-        "agent.cell": st.sampled_from(["gru", "lstm"]),
-        "agent.hidden": st.sampled_from([3, 16, 70]),
-        "agent.layers": st.integers(1, 3),
-        "agent.receiver_cell": st.sampled_from([None, "gru", "lstm"]),
-        "agent.receiver_hidden": st.sampled_from([None, 9]),
-        "agent.sender_layers": st.sampled_from([None, 2]),
-        "agent.impatient": st.booleans(),
-        "population.senders": st.integers(1, 2),
-        "population.receivers": st.integers(1, 2),
-        "training.batch_size": st.sampled_from([5, 150]),
-    }
-)
-ESTIMATORS = st.sampled_from(
-    [{}, *(LEAVE_ONE_OUT | more for more in ({}, {"estimator.cost_margin": 0.05}, HOT))]
-)
-CHANNELS = st.sampled_from([{}, VARIABLE, COSTLY, COSTLY | {"channel.laziness": 0.5}])
-
-
-@pytest.mark.slow
-@settings(max_examples=25, phases=[Phase.generate])
-@given(
-    PLAYERS,
-    ESTIMATORS,
-    CHANNELS,
-    st.lists(st.integers(2, 6), min_size=1, max_size=3),
-    st.sampled_from(["uniform", "zipf"]),
-)
-def test_the_shared_path_has_the_references_loss_and_gradients(
-    players, estimator, channel, values, frequencies
-):
-    game = {"game.values": values, "game.frequencies": frequencies}
-    check_shared_path(game | players | estimator | channel, tolerance=1e-3)
-
-
 CHOOSING = {"game.name": "discrimination", "game.candidates": 4}
-OTHER_GAMES = {
-    "discrimination": CHOOSING,
-    "distractors from the batch": CHOOSING | {"game.distractors": "batch"},
-    "several trials": CHOOSING | {"estimator.trials_per_message": 3},
-    "several trials and a cost": CHOOSING
-    | {"estimator.trials_per_message": 3, "estimator.reward": "accuracy"}
-    | {"methods": {"all": {"_target_": "own_games.CostOfEverything"}}},
-    "digits": CHOOSING | {"game.data": "digits"},
-    "a user's game": {"game.task": {"_target_": "my_game.Sum"}},
-    "features and a context": {"game.task": {"_target_": "own_games.Nearer"}},
-    "an encoder and a view": CHOOSING
-    | {"agent.encoder": {"_target_": "own_games.Encoder"}}
-    | {"game.view": {"_target_": "own_games.Jitter"}},
-    "a method's cost": {"methods": {"all": {"_target_": "own_games.CostOfEverything"}}},
-    "a cost in discrimination": CHOOSING
-    | {"methods": {"all": {"_target_": "own_games.CostOfEverything"}}},
-    "a reward of 0 or 1": {"estimator.reward": "accuracy"},
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("game", OTHER_GAMES)
-@settings(max_examples=5, phases=[Phase.generate])
-@given(players=PLAYERS, estimator=ESTIMATORS, channel=CHANNELS)
-def test_so_it_has_in_every_other_game(tmp_path_factory, game, players, estimator, channel):
-    make = partial(stored_trainer, folder=tmp_path_factory.getbasetemp() / "games")
-    check_shared_path(OTHER_GAMES[game] | players | estimator | channel, 1e-3, make)
 
 
 @pytest.mark.parametrize("game", [{}, CHOOSING])
@@ -158,10 +40,19 @@ def test_wide_agents_have_the_references_gradients(game):
         {"agent.cell": "lstm", "agent.layers": 2},
         {"channel.c_len": 1},
         CHOOSING,
+        {"estimator.name": "gumbel", "channel.c_len": 1},
         COSTLY | {"agent.impatient": True, "channel.c_voc": 2, "channel.c_len": 12},
         {"channel.c_voc": 30, "training.batch_size": 700, "training.epoch_repeats": 60},
     ],
-    ids=["gru", "stacked lstm", "one symbol", "discrimination", "ended early", "wide levels"],
+    ids=[
+        "gru",
+        "stacked lstm",
+        "one symbol",
+        "discrimination",
+        "gumbel",
+        "ended early",
+        "wide levels",
+    ],
 )
 def test_bf16_products_stay_close_to_the_reference(keys):
     check_shared_path(keys | {"training.precision": "bf16"}, tolerance=0.03)

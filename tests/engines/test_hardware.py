@@ -8,6 +8,7 @@ import torch
 from lewis_hydra.engines.hardware import choose_hardware, tensor_float_32
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import Sender
+from tests.support.engines import stored_trainer
 from tests.support.games import advance, config_with, trainer_with
 
 
@@ -42,11 +43,30 @@ def test_a_missing_gpu_is_the_cpu_for_auto_and_an_error_for_cuda(monkeypatch):
         (False, {}, "fp32"),
         (True, {"training.precision": "fp32"}, "fp32"),
         (True, {"agent.hidden": 64}, "fp32"),
+        (True, {"training.path": "reference"}, "fp32"),
+        (True, {"estimator.name": "gumbel", "agent.receiver_cell": "rnn"}, "bf16"),
     ],
 )
 def test_bf16_is_chosen_only_where_it_pays(monkeypatch, has_bf16, keys, precision):
     monkeypatch.setattr("lewis_hydra.engines.hardware.cpu_has_bf16", lambda: has_bf16)
     assert choose_hardware(config_with(keys | {"device": "cpu"})).precision == precision
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("methods", {"own": {"_target_": "own_games.LossOfEverything"}}),
+        ("agent.sender", {"_target_": "own_games.MaskedSender"}),
+        ("agent.receiver", {"_target_": "own_games.ScaledReceiver"}),
+        ("optimizer.custom", {"_target_": "torch.optim.RMSprop"}),
+    ],
+)
+def test_a_treatment_keeps_the_precision_of_its_control(monkeypatch, tmp_path, key, value):
+    monkeypatch.setattr("lewis_hydra.engines.hardware.cpu_has_bf16", lambda: True)
+    trainer = stored_trainer({"agent.hidden": 256, "training.batch_size": 8, key: value}, tmp_path)
+    assert trainer.engine.precision == "bf16"
+    advance(trainer, 2)
+    assert trainer.optimizer.all_finite()
 
 
 @pytest.mark.parametrize("enabled", [False, True])

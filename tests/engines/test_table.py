@@ -46,13 +46,11 @@ def test_a_fast_engine_declines_a_value_that_it_was_never_taught(key, kinds, mon
         check_engine(with_values(config, {"training.path": "shared"}))
 
 
-@pytest.mark.parametrize(
-    ("method", "engine"), [("CostOfEverything", "shared"), ("CostAndLoss", "reference")]
-)
-def test_only_a_method_with_nothing_but_a_cost_stays_on_the_cpu_engine(tmp_path, method, engine):
+@pytest.mark.parametrize("method", ["CostOfEverything", "LossOfEverything"])
+def test_a_method_stays_on_the_cpu_engine_and_has_the_references_history(tmp_path, method):
     keys = {"methods": {"own": {"_target_": f"own_games.{method}"}}, "training.eval_every": 2}
     trainer = stored_trainer(keys, tmp_path)
-    assert able_engines(trainer.config, "cpu")[0] == engine
+    assert able_engines(trainer.config, "cpu")[0] == "shared"
     assert able_engines(trainer.config, "cuda") == ["reference"]
     expected = advance(stored_trainer(keys | REFERENCE, tmp_path), 4)
     assert advance(stored_trainer(keys, tmp_path), 4) == [pytest.approx(r, 1e-3) for r in expected]

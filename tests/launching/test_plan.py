@@ -8,6 +8,8 @@ from dataclasses import replace
 import pytest
 
 from lewis_hydra.config import Config, from_dict, run_id
+from lewis_hydra.config.kinds import CELLS
+from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.hydra.composition import compose
 from tests.support.commands import ROOT
@@ -197,9 +199,10 @@ def test_hydras_own_flags_work():
     assert "hydra/launcher: " in said("--hydra-help")
 
 
-def test_the_plan_names_the_engine_and_what_keeps_the_fast_one_away():
+def test_the_plan_names_the_engine_and_what_keeps_the_fast_one_away(monkeypatch):
     assert "\nengine: shared\n" in said("recipe=robust device=cpu dry_run=true")
     assert "\nengine: reference\n" in said("training.path=reference device=cpu dry_run=true")
+    monkeypatch.setitem(DECLARED["agent.cell"].choices, "rnn", replace(CELLS["rnn"], engines=()))
     printed = said("-m recipe=robust agent=gru,rnn seed=0,1 device=cpu dry_run=true")
     assert "engine for 2 runs: shared\n" in printed
     slower = r"2 runs: reference, since shared cannot play agent.cell=rnn\n"
@@ -213,4 +216,4 @@ def test_methods_are_swept_like_any_key_and_with_against_without(tmp_path):
     without, *others = planned(f"{line} methods.kl.weight=0,0.5")
     assert without == planned("recipe=robust device=cpu")[0]
     assert [config.methods["kl"]["weight"] for config in others] == [0, 0.5]
-    assert "reference, since shared cannot play methods.kl" in said(f"{line} dry_run=true")
+    assert "\nengine: shared\n" in said(f"{line} dry_run=true")

@@ -1,29 +1,21 @@
-"""How Numba compiles and caches the kernels, and the elementary functions that it can vectorise."""
+"""How Numba compiles the kernels, and the elementary functions that it can vectorise."""
 
-import atexit
-import logging
 import os
-import shutil
-import tempfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from inspect import signature
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from filelock import FileLock
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
-from numba.core import cgutils, event
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload, overload_method
 from numpy.typing import NDArray
 
-log = logging.getLogger(__name__)
+from lewis_hydra.engines.shared.cache import KernelCache, one_at_a_time
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -36,69 +28,21 @@ f32 = np.float32
 # Kernels allocate nothing (`_nrt`), which spares them an atomic reference count per array view.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _METHODS: set[str] = set()  # Numba knows them by name alone
-_LOCK_SECONDS = 300  # after which its holder is taken to be suspended
-CPU_FEATURES: str = numba.config.CPU_FEATURES or get_host_cpu_features().flatten()
-
-
-def _cache_folder() -> Path:
-    """Find a writable folder for the kernels, named by the CPU model and this package's source.
-
-    Numba would notice a change to a pass's own file, but not to the files that it calls.
-    """
-    package = Path(__file__).parent
-    sources = b"".join(map(Path.read_bytes, sorted(package.glob("*.py"))))
-    name = f"kernels-{get_host_cpu_name()}-{zlib.crc32(sources + CPU_FEATURES.encode()):08x}"
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for place in (numba.config.CACHE_DIR, package / "__pycache__", Path(home, "lewis-hydra")):
-        with suppress(OSError):
-            if place:
-                Path(place, name).mkdir(parents=True, exist_ok=True)
-                tempfile.TemporaryFile(dir=Path(place, name)).close()
-                return Path(place, name)
-    log.warning("no folder can keep the compiled kernels: set NUMBA_CACHE_DIR to a writable one")
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
-
-
-CACHE = _cache_folder()
-_LOCK = FileLock(CACHE / "lock")
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Tells the user, once, why nothing seems to happen."""
-
-    said = False
-
-    def on_start(self, _: Any) -> None:
-        if not _Announcer.said:
-            _Announcer.said = True
-            log.warning("compiling the CPU engine for this machine, which is done only once")
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    """Lock Numba's cache, so that one worker compiles and the others load its work."""
-    with global_compiler_lock, ExitStack() as stack:
-        with suppress(OSError, NotImplementedError):  # a time-out, or a disk without locks
-            stack.enter_context(_LOCK.acquire(_LOCK_SECONDS))
-        stack.enter_context(event.install_listener("numba:compile", _Announcer()))
-        yield
 
 
 @cache
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function on its first use, and keep it on disk."""
-    users = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(CACHE)
-    try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = users
-    dispatcher.compile = _one_at_a_time()(dispatcher.compile)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = stored = KernelCache(function)
+    load_or_compile = dispatcher.compile
+
+    def compile_in_turn(types: Any) -> Any:
+        is_ready = types in dispatcher.overloads or os.path.exists(stored.path(types))
+        with global_compiler_lock, nullcontext() if is_ready else one_at_a_time():
+            return load_or_compile(types)
+
+    dispatcher.compile = compile_in_turn
     return dispatcher
 
 

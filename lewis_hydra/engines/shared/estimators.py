@@ -1,4 +1,4 @@
-"""The estimators of the quick recipes as kernels, which spares a small step an eighth of its time.
+"""The commonest estimators without PyTorch, which would add an eighth to a small step.
 
 `training/estimators.py` defines them. Each function here returns the factors [3, rows] that
 multiply a row's cost, log-probability and entropy in the loss.
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lewis_hydra.engines.shared.compiler import Floats, exp, f32, kernel
-from lewis_hydra.training.estimators import PLAIN_SHARE, LeaveOneOutReinforce, Tempered
+from lewis_hydra.training.estimators import PLAIN_SHARE, Gumbel, LeaveOneOutReinforce, Tempered
 
 
 def _leave_one_out_factors(
-    estimator: LeaveOneOutReinforce, sender_cost: Floats, log_prob: Floats
+    estimator: LeaveOneOutReinforce, _cost: Floats, sender_cost: Floats, log_prob: Floats
 ) -> Floats:
     config = estimator.config
     factors = np.ones((3, len(log_prob)), f32)
@@ -28,6 +28,16 @@ def _leave_one_out_factors(
         advantage -= importance
     else:
         _leave_one_out(costs, float(config.cost_margin or np.inf), advantage)
+    return factors
+
+
+def _gumbel_factors(
+    estimator: Gumbel, cost: Floats, sender_cost: Floats, _log_prob: Floats
+) -> Floats:
+    factors = np.ones((3, len(cost)), f32)
+    factors[1] = sender_cost - cost  # what the methods add, of which Sender learns by REINFORCE
+    factors[1] -= factors[1].mean()
+    factors[2] = -estimator.entropy_weight
     return factors
 
 
@@ -62,7 +72,8 @@ def _importance_weights(energies: Floats) -> None:
 
 
 # By exact type, since a subclass may change any formula.
-COMPILED_ESTIMATORS: dict[type, Callable[[Any, Floats, Floats], Floats]] = {
+COMPILED_ESTIMATORS: dict[type, Callable[[Any, Floats, Floats, Floats], Floats]] = {
     LeaveOneOutReinforce: _leave_one_out_factors,
     Tempered: _leave_one_out_factors,
+    Gumbel: _gumbel_factors,
 }

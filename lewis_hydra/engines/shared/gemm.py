@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from lewis_hydra.engines.shared.cache import CPU_FEATURES
 from lewis_hydra.engines.shared.compiler import (
-    CPU_FEATURES,
     Floats,
     call_llvm,
     f32,

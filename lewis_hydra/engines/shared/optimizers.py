@@ -3,33 +3,29 @@
 `training/optimizers.py` and `soap.py` define them. Those would add a third to a small step.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import nn
 
 from lewis_hydra.engines.shared.compiler import (
     Floats,
     Indices,
-    compile_pass,
     f32,
     kernel,
     vectorise,
 )
-from lewis_hydra.engines.shared.products import SET, SMALL, Products, clear
-from lewis_hydra.training.optimizers import EPSILON, Adam, AdamW, Optimizer
+from lewis_hydra.engines.shared.products import SET, Products, clear
+from lewis_hydra.engines.shared.tree import Passes
+from lewis_hydra.training.optimizers import EPSILON, Adam, AdamW, Optimizer, Slot
 from lewis_hydra.training.soap import MEMORY, Soap
 
 
 def compile_optimizer(optimizer: Optimizer, products: Products) -> "CompiledOptimizer | Optimizer":
-    """Return a compiled stand-in for an optimizer, or the optimizer itself if there is none.
-
-    The type must match exactly, since a subclass may change any formula. Each agent's parameters
-    must lie end to end, which they do not with a user's encoder.
-    """
-    joined = all(len(optimizer.slots[agent]) <= 1 for agent in optimizer.agents)
-    if joined and type(optimizer) in (Adam, AdamW, Soap):
+    """Return a compiled stand-in for an optimizer, or the optimizer itself if there is none."""
+    if type(optimizer) in (Adam, AdamW, Soap):  # exactly, since a subclass may change any formula
         return CompiledOptimizer(optimizer, products)
     return optimizer
 
@@ -39,19 +35,40 @@ class CompiledOptimizer:
 
     def __init__(self, optimizer: Optimizer, products: Products) -> None:
         self.optimizer = optimizer
-        agents = filter(optimizer.slots.get, optimizer.agents)  # a learner's Sender has no weights
-        self.blocks = {agent: _Block.of(optimizer, agent, products) for agent in agents}
-        self.apply = _Block.step
-        if products is SMALL:
-            self.apply = compile_pass(_Block.step, next(iter(self.blocks.values())), 0.0, 0.0)
+        self.products = products
+        self.run = Passes(products)
+        self.blocks: dict[nn.Module, tuple[list[int], list[_Block] | None]] = {}
 
-    def step(self, updated: Collection[nn.Module], _players: Iterable[nn.Module]) -> None:
+    def step(self, updated: Collection[nn.Module], players: Collection[nn.Module]) -> None:
+        """Do as `Optimizer.step` does."""
         optimizer = self.optimizer
+        all_blocks = list(map(self._blocks_of, updated))
+        if None in all_blocks:
+            optimizer.step(updated, players)
+            return
         optimizer.clip(updated)
-        for agent in updated:
-            if agent in self.blocks:
-                lr = optimizer.lr.item() * optimizer.factors.get(agent, 1)
-                self.apply(self.blocks[agent], lr, optimizer.decay.item())
+        for module, blocks in zip(updated, all_blocks, strict=True):
+            lr = optimizer.lr.item() * optimizer.factors.get(module, 1)
+            decay = optimizer.decay.item() if module in optimizer.agents else 0.0
+            for block in blocks or ():
+                self.run(_Block.step, block, lr, decay)
+        for module in players:
+            if module not in updated:
+                for state in optimizer.slots[module]:
+                    state.grad.zero_()
+
+    def _blocks_of(self, module: nn.Module) -> "list[_Block] | None":
+        """Return a module's blocks, or None if it has parameters that kernels cannot take."""
+        states = self.optimizer.slots[module]
+        # A user's module may move its parameters, or get new ones.
+        places = [tensor.data_ptr() for state in states for tensor in state[:2]]
+        if module not in self.blocks or self.blocks[module][0] != places:
+            tensors = (tensor for state in states for tensor in state)
+            blocks = None
+            if all(each.dtype == torch.float32 and each.is_contiguous() for each in tensors):
+                blocks = [_Block.of(self.optimizer, module, each, self.products) for each in states]
+            self.blocks[module] = places, blocks
+        return self.blocks[module][1]
 
 
 class _Block(NamedTuple):
@@ -74,16 +91,20 @@ class _Block(NamedTuple):
     rotated: Floats  # space for a gradient
 
     @classmethod
-    def of(cls, optimizer: Optimizer, agent: nn.Module, products: Products) -> "_Block":
-        (state,) = optimizer.slots[agent]
-        weight, grad, mean, square, steps = (tensor.numpy().reshape(-1) for tensor in state)
+    def of(
+        cls, optimizer: Optimizer, module: nn.Module, state: Slot, products: Products
+    ) -> "_Block":
+        weight, grad, mean, square, steps = (
+            tensor.detach().numpy().reshape(-1) for tensor in state
+        )
         matrices = []
         squares = np.empty((2, 0), f32)
         if isinstance(optimizer, Soap):
-            squares = optimizer.squares[agent].numpy()
-            for matrix in optimizer.matrices[agent]:
-                place = matrix.slot.grad.storage_offset(), *matrix.slot.grad.shape
-                matrices.append((*place, matrix.side, matrix.covariance.storage_offset()))
+            squares = optimizer.squares[module].numpy()
+            for matrix in optimizer.matrices[module]:
+                if matrix.slot.step is state.step:  # the parameters of a block share their count
+                    place = matrix.slot.grad.storage_offset(), *matrix.slot.grad.shape
+                    matrices.append((*place, matrix.side, matrix.covariance.storage_offset()))
         return cls(
             products,
             weight,
@@ -98,7 +119,7 @@ class _Block(NamedTuple):
             MEMORY,
             np.array(matrices, np.int64).reshape(-1, 5),
             squares,
-            np.empty_like(grad),
+            np.empty(grad.size if matrices else 0, f32),
         )
 
     def step(self, lr: float, decay: float) -> None:

@@ -132,7 +132,7 @@ class Linear(NamedTuple):
     def learn(self, products: Products, inputs: Operands, d_out: Floats) -> None:
         """Add to the gradients of its own parameters."""
         products.multiply(d_out.T, inputs, self.d_weight, ADD)
-        _sum_rows(d_out, self.d_bias)
+        sum_rows(d_out, self.d_bias)
 
 
 @kernel
@@ -156,7 +156,7 @@ def add_to_rows(rows: Floats, term: Floats) -> None:
 
 
 @kernel
-def _sum_rows(rows: Floats, total: Floats) -> None:
+def sum_rows(rows: Floats, total: Floats) -> None:
     for i in range(len(rows)):
         add(total, rows[i])
 

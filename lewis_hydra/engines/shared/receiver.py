@@ -1,72 +1,118 @@
 """Receiver on a tree with one root. Its head and the task's loss are left to autograd."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lewis_hydra.engines.shared.compiler import Floats, Indices, kernel
+from lewis_hydra.engines.shared.compiler import Floats, Indices, f32, kernel
+from lewis_hydra.engines.shared.players import Gradients, array, backpropagate
 from lewis_hydra.engines.shared.products import ADD, SMALL, add_at, clear, views
-from lewis_hydra.engines.shared.tree import Tree, Workspace, reached
+from lewis_hydra.engines.shared.tree import Passes, Tree, Workspace, reached
 from lewis_hydra.game.agents.sender_receiver import Receiver
-from lewis_hydra.game.round import Round
+from lewis_hydra.game.round import Play, Round
 from lewis_hydra.game.tasks.base import Trial
+from lewis_hydra.training.batches import Batch
 
-NO_NOISE = np.empty((0, 0), np.int64)
+_NO_NOISE = np.empty((0, 0), np.int64)
 
 
 class SharedReceiver:
-    """A Receiver in any game. Each method goes on from what the last `read` left."""
+    """Our Receiver's player, in any game.
 
-    def __init__(self, agent: Receiver, game: Round, space: Workspace, greedy: bool) -> None:
+    It guesses after each of a message's last `guesses` symbols. If it `shares_prefixes`, the
+    message gets no gradient.
+    """
+
+    def __init__(
+        self,
+        agent: Receiver,
+        game: Round,
+        space: Workspace,
+        guesses: int = 1,
+        shares_prefixes: bool = True,
+    ) -> None:
         self.agent = agent
         self.game = game
-        self.space = space
-        config = game.config
-        guesses = config.channel.c_len if config.agent.impatient and not greedy else 1
-        self.tree = TreeReceiver.of(agent, config.channel.c_voc, guesses, space)
+        self.run = Passes(space.products, len(agent.cells))
+        self.tree = TreeReceiver.of(
+            agent, game.config.channel.c_voc, guesses, space, shares_prefixes
+        )
+        self.seen: dict[str, Any] = {}
 
-    def read(self, message: Indices, noise: Indices = NO_NOISE) -> None:
+    def answer_greedily(self, message: Indices, trial: Trial) -> Tensor:
+        """Return Receiver's output, without noise."""
+        self._read(message, _NO_NOISE)
+        return self._ask_head(torch.from_numpy(self._states_at(0)), self.game.task.context(trial))
+
+    def answer(self, play: Play, batch: Batch, message: Indices, loss: Floats) -> None:
+        self._read(
+            message, array(batch.corruption) if self.game.config.channel.noise else _NO_NOISE
+        )
+        self.head_forward(batch.trial, loss)
+
+    def _read(self, message: Indices, noise: Indices) -> None:
         self.rows = len(message)
-        self.count = self.space.run(TreeReceiver.read, self.tree, message, noise)
+        self.noise = noise
+        self.count = self.run(TreeReceiver.read, self.tree, message, noise)
 
-    def states_at(self, guess: int) -> Tensor:
+    def _states_at(self, guess: int) -> Floats:
         """Return the states [rows, H] that lie `guess` symbols before each message's end.
 
         A message that is too short for that gets any state.
         """
-        places = self.tree.asked[guess, : self.rows]
-        return torch.from_numpy(self.tree.states.take(places, axis=0, mode="clip"))
+        return self.tree.states.take(self.tree.asked[guess, : self.rows], axis=0, mode="clip")
+
+    def _ask_head(self, states: Tensor, seen: dict[str, Any]) -> Tensor:
+        output: Tensor = self.game.task.ask(self.agent.head, states, seen)
+        return output.float()
 
     def head_forward(self, trial: Trial, loss: Floats) -> None:
         """Fill `loss` [rows] with the task's loss, which is a mean if Receiver is impatient."""
         task = self.game.task
         asked = self.tree.asked[:, : self.rows]
-        context = task.context(trial, self.game.view)
-        self.states = [self.states_at(guess).requires_grad_() for guess in range(len(asked))]
-        self.outputs = [self.agent.head(states, **context).float() for states in self.states]
-        losses = [task.cost(output, trial) for output in self.outputs]
+        self.seen = task.context(trial, self.game.view)
+        self.states = [torch.from_numpy(self._states_at(guess)) for guess in range(len(asked))]
+        outputs = [self._ask_head(states.requires_grad_(), self.seen) for states in self.states]
+        self.last_output = task.answer(outputs[0])
+        losses = [task.cost(output, trial) for output in outputs]
         self.loss = losses[0]
         if len(losses) > 1:
             made = torch.from_numpy(asked >= 0)
             self.loss = torch.stack(losses).where(made, 0).sum(dim=0) / made.sum(dim=0)
         loss[:] = self.loss.detach().numpy()
 
-    def head_backward(self, d_loss: Floats) -> None:
-        (self.loss @ torch.from_numpy(d_loss)).backward()  # given a gradient, it would import SymPy
+    def head_backward(self, d_loss: Floats, d_output: Floats | None) -> None:
+        """Fill the tree's `d_states`."""
+        backpropagate([(self.loss, d_loss), (self.last_output, d_output)])
         clear(self.tree.d_states[: self.count])
         for states, places in zip(self.states, self.tree.asked, strict=True):
             if states.grad is not None:
-                add_at(self.tree.d_states, places[: self.rows], states.grad.numpy())
+                add_at(self.tree.d_states, places[: self.rows], array(states.grad))
 
-    def output(self) -> Tensor:
-        """Return Receiver's output [rows, ...] after the whole of each message."""
-        return self.game.task.answer(self.outputs[0]).detach()
+    def heard(self, play: Play, batch: Batch) -> Tensor:
+        return self.game.carry(play.message, batch.corruption)
 
-    def backward(self, d_loss: Floats) -> None:
-        self.head_backward(d_loss)
-        self.space.run(TreeReceiver.backward, self.tree, self.count)
+    def output(self) -> Floats:
+        return self.last_output.detach().numpy().copy()
+
+    def state(self, play: Play) -> Floats:
+        return self._states_at(0)
+
+    def backward(self, d_loss: Floats, gradients: Gradients) -> None:
+        tree = self.tree
+        self.head_backward(d_loss, gradients.get("output"))
+        if "receiver_state" in gradients:
+            add_at(tree.d_states, tree.asked[0, : self.rows], gradients["receiver_state"])
+        self.run(TreeReceiver.backward, tree, self.count)
+        if not tree.tree.shares_prefixes:
+            d_heard = np.zeros((tree.tree.bounds[-1] - self.rows, len(tree.embedding)), f32)
+            self.run(Tree.add_symbols_gradient, tree.tree, self.rows, tree.embedding, d_heard)
+            d_said = d_heard.reshape(-1, self.rows, len(tree.embedding)).swapaxes(0, 1)
+            if len(self.noise):
+                d_said[self.noise >= 0] = 0
+            gradients["said"] = gradients["said"] + d_said if "said" in gradients else d_said
 
 
 class TreeReceiver(NamedTuple):
@@ -84,9 +130,10 @@ class TreeReceiver(NamedTuple):
     d_states: Floats
 
     @classmethod
-    def of(cls, receiver: Receiver, end: int, guesses: int, space: Workspace) -> "TreeReceiver":
-        """Make one that guesses after each of a message's last `guesses` symbols."""
-        tree = Tree.of(receiver.cells, len(receiver.embedding), space)
+    def of(
+        cls, receiver: Receiver, end: int, guesses: int, space: Workspace, shares_prefixes: bool
+    ) -> "TreeReceiver":
+        tree = Tree.of(receiver.cells, len(receiver.embedding), space, shares_prefixes)
         units = tree.layers[-1].output.shape[1]
         return cls(
             tree,
@@ -127,9 +174,12 @@ class TreeReceiver(NamedTuple):
         top = tree.layers[-1]
         clear(top.d_output[: tree.bounds[-1]])
         add_at(top.d_output, self.nodes[:count], self.d_states)
-        tree.ascend()
-        bottom.input.learn(SMALL, self.embedding, bottom.d_from_input)
-        SMALL.multiply(bottom.d_from_input, bottom.input.weight, self.d_embedding, ADD)
+        tree.clear_gradients()
+        for level in range(len(tree.path) - 1, 0, -1):
+            tree.ascend(level)
+        tree.sum_gradients()
+        bottom.input.learn(SMALL, self.embedding, tree.d_symbols)
+        SMALL.multiply(tree.d_symbols, bottom.input.weight, self.d_embedding, ADD)
 
 
 @kernel

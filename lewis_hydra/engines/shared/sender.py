@@ -1,85 +1,158 @@
 """Sender on a tree, whose roots are the distinct inputs of a batch."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from lewis_hydra.engines.shared.compiler import Floats, Indices, Operands, add, f32, kernel, store
+from lewis_hydra.engines.shared.compiler import (
+    Floats,
+    Indices,
+    Operands,
+    add,
+    compilable,
+    f32,
+    kernel,
+    store,
+)
+from lewis_hydra.engines.shared.inspection import is_plain
+from lewis_hydra.engines.shared.players import Gradients, array, backpropagate
 from lewis_hydra.engines.shared.products import (
     ADD,
     SET,
     SMALL,
     Linear,
+    add_at,
     add_to_rows,
     clear,
     transpose,
     views,
 )
-from lewis_hydra.engines.shared.softmax import likeliest, sample, softmax, total
-from lewis_hydra.engines.shared.tree import SYMBOL, Tree, Workspace, reached
+from lewis_hydra.engines.shared.scores import NO_D_LOG_PROBS, Distributions, score, score_backward
+from lewis_hydra.engines.shared.softmax import likeliest, sample, softmax
+from lewis_hydra.engines.shared.tree import SYMBOL, Passes, Tree, Workspace
 from lewis_hydra.game.agents.sender_receiver import Sender
-from lewis_hydra.game.round import Round
+from lewis_hydra.game.round import Play, Round
+from lewis_hydra.training.batches import Batch
 
 _NONE = np.empty((0, 0), f32)
+_NO_NODES = np.empty(0, np.int64)
 
 
 class SharedSender:
-    """A Sender in any game. Its first layer is a table of attributes, or else autograd's."""
+    """Our Sender's player. Its first layer is a table of attributes, or else autograd's."""
+
+    shares_prefixes = True
 
     def __init__(self, agent: Sender, game: Round, space: Workspace) -> None:
         self.agent = agent
         self.game = game
         self.space = space
+        self.run = Passes(space.products, len(agent.cells))
         config = game.config
         # A user's encoder or view may be random, so that no two rows have the same first state.
-        self.by_row = bool(config.agent.encoder or config.game.view)
+        self.by_row = game.view is not None or not is_plain(agent.encoder, nn.Linear)
         self.linear: Linear | None = None
         active = np.arange(space.rows)[:, None]
         self.entries = space.rows
         if not (self.by_row or config.game.has_features):
-            sizes = config.game.sizes
-            active = game.task.objects.attributes + max(sizes) * np.arange(len(sizes))
+            sizes = config.game.input_sizes
+            active = game.task.objects.inputs + max(sizes) * np.arange(len(sizes))
             self.entries = config.game.n_features
             self.linear = Linear.of(agent.encoder.weight, agent.encoder.bias)
         active = np.ascontiguousarray(active)
-        self.tree = TreeSender.of(agent, config.channel.c_voc, active, self.entries, space)
+        end = config.channel.c_voc
+        self.tree = TreeSender.of(agent, end, active, self.entries, space, self.shares_prefixes)
 
-    def speak(self, items: Tensor, uniform: Floats = _NONE, scores: Floats = _NONE) -> Indices:
-        """Return the symbols [rows, c_len], which are greedy by default. See `TreeSender.speak`."""
-        tree = self.tree
-        inputs = np.ascontiguousarray(items.numpy())
+    def speak_greedily(self, items: Tensor) -> Indices:
+        """Return the most likely symbols, [rows, c_len]."""
+        self.encode(items)
+        self.run(TreeSender.speak, self.tree, self.entries, self.kinds, _NONE, self.message, _NONE)
+        return self.message
+
+    def speak(self, batch: Batch, scores: Floats) -> Indices:
+        self.encode(batch.items)
+        self.uniform = array(batch.sampling)
+        arguments = self.entries, self.kinds, self.uniform, self.message, scores
+        self.run(TreeSender.speak, self.tree, *arguments)
+        return self.message
+
+    def encode(self, items: Tensor) -> None:
+        """Begin a batch: fill the table, and note which of its `kinds` of input each row has."""
+        self.items = items
+        self.kinds = array(items)
+        self.message = np.full((len(items), self.space.depth), -1)
+        self.said: Indices | None = None  # with what follows the end, if that was asked for
+        self.last_nodes = _NO_NODES
+        table = self.tree.table
         if self.linear:  # each of an input's entries brings a share of the bias
-            np.add(self.linear.weight.T, self.linear.bias / tree.active.shape[1], out=tree.table)
+            np.add(self.linear.weight.T, self.linear.bias / self.tree.active.shape[1], out=table)
+            return
+        if self.by_row:
+            self.kinds = np.arange(len(items))
         else:
-            if self.by_row:
-                inputs = np.arange(len(items))
-            else:
-                distinct, inputs = np.unique(inputs, return_inverse=True)
-                items = torch.from_numpy(distinct)
-            self.seen = self.game.inputs_of(items)
-            self.first = self.agent.encoder(self.seen)
-            self.entries = len(items)
-            tree.table[: self.entries] = self.first.detach().numpy()
-        message = np.empty((len(inputs), self.space.depth), np.int64)
-        self.space.run(TreeSender.speak, tree, self.entries, inputs, uniform, message, scores)
-        return message
+            distinct, self.kinds = np.unique(self.kinds, return_inverse=True)
+            items = torch.from_numpy(distinct)
+        self.seen = self.game.inputs_of(items)
+        self.first = self.agent.encoder(self.seen)
+        self.entries = len(items)
+        table[: self.entries] = self.first.detach().numpy()
 
-    def backward(self, message: Indices, d_scores: Floats) -> None:
-        self.space.run(TreeSender.backward, self.tree, self.entries, message, d_scores)
+    def inputs(self) -> Tensor:
+        return self.seen if self.by_row else self.game.inputs_of(self.items)
+
+    def speech(self) -> tuple[Indices, Floats]:
+        tree = self.tree
+        said = self.message
+        if self.game.config.channel.variable:
+            tree = self.endless
+            ended = self.tree.tree.path[1:, : len(said)].T < 0
+            said = self.said = np.ascontiguousarray(np.where(ended, -1, said))
+            unused = np.empty((2, len(said)), f32)
+            self.run(TreeSender.speak, tree, self.entries, self.kinds, self.uniform, said, unused)
+        return said, tree.at.log_probs.take(tree.tree.path[1:, : len(said)].T, axis=0)
+
+    @cached_property
+    def endless(self) -> "TreeSender":
+        """A second tree. The first stops at a message's end, where Sender itself goes on."""
+        tree = self.tree
+        never = len(tree.embedding)
+        endless = TreeSender.of(self.agent, never, tree.active, len(tree.table), self.space.spare)
+        return endless._replace(table=tree.table)
+
+    def state(self, play: Play) -> Floats:
+        tree = self.tree.tree
+        self.last_nodes = tree.path[:, : len(self.message)].max(axis=0)
+        states: Floats = tree.layers[-1].output.take(self.last_nodes, axis=0)
+        return states
+
+    def backward(self, d_scores: Floats, gradients: Gradients) -> None:
+        d_log_probs = gradients.get("log_probs", NO_D_LOG_PROBS)
+        from_endless = self.said is not None and "log_probs" in gradients
+        if from_endless:
+            of_endless = self.said, np.zeros_like(d_scores), d_log_probs, _NO_NODES, _NONE
+            self.run(TreeSender.backward, self.endless, self.entries, *of_endless)
+            d_log_probs = NO_D_LOG_PROBS
+        d_state = gradients.get("sender_state", _NONE)
+        d_results = d_scores, d_log_probs, self.last_nodes[: len(d_state)], d_state
+        self.backward_to_table(d_results, gradients)
+
         d_table = self.tree.d_table[: self.entries]
+        if from_endless:
+            d_table += self.endless.d_table[: self.entries]
         if self.linear:
             self.linear.d_weight[:] += d_table.T
             self.linear.d_bias[:] += d_table.sum(axis=0) / self.tree.active.shape[1]
         else:
-            (self.first * torch.from_numpy(d_table)).sum().backward()
+            backpropagate([(self.first, d_table)])
 
-    def log_probs(self, rows: int) -> Tensor:
-        """Return [rows, c_len, n_symbols] along the last messages, if none of them ended early."""
-        return torch.from_numpy(self.tree.log_probs[self.tree.tree.path[1:, :rows].T])
+    def backward_to_table(self, d_results: tuple[Operands, ...], gradients: Gradients) -> None:
+        self.run(TreeSender.backward, self.tree, self.entries, self.message, *d_results)
 
 
+@compilable
 class TreeSender(NamedTuple):
     """Sender from its first state on.
 
@@ -89,7 +162,6 @@ class TreeSender(NamedTuple):
     """
 
     tree: Tree
-    end: int  # the symbol that ends a message
     active: Indices  # [inputs, terms]
     table: Floats  # [entries, H]
     d_table: Floats
@@ -100,22 +172,24 @@ class TreeSender(NamedTuple):
     d_embedding: Floats
     first_input: Floats  # [1, embedding]; to the tree it is one more symbol
     d_first_input: Floats
-    said: Indices  # [rows]
-    probs: Floats  # [nodes, n_symbols]; later, the logits' gradient
-    log_probs: Floats
-    entropy: Floats  # [nodes]
-    d_nodes: Floats  # [nodes, 2] the gradients of each one's log-probabilities and entropy
+    said: Indices  # [rows] at the last position
+    at: Distributions
 
     @classmethod
     def of(
-        cls, sender: Sender, end: int, active: Indices, entries: int, space: Workspace
+        cls,
+        sender: Sender,
+        end: int,
+        active: Indices,
+        entries: int,
+        space: Workspace,
+        shares_prefixes: bool = True,
     ) -> "TreeSender":
         symbols, units = sender.head.weight.shape
-        tree = Tree.of(sender.cells, symbols + 1, space)
+        tree = Tree.of(sender.cells, symbols + 1, space, shares_prefixes)
         first_input, d_first_input = views(sender.first_input)
         return cls(
             tree,
-            end,
             active,
             space("table", entries, units),
             space("d_table", entries, units),
@@ -126,26 +200,39 @@ class TreeSender(NamedTuple):
             first_input[None],
             d_first_input[None],
             space.indices("said", space.rows),
-            space("probs", space.nodes, symbols),
-            space("log_probs", space.nodes, symbols),
-            space("entropy", space.nodes),
-            space("d_nodes", space.nodes, 2),
+            Distributions.of(symbols, end, space),
         )
 
     def speak(
         self, entries: int, inputs: Indices, uniform: Floats, message: Indices, scores: Floats
     ) -> None:
-        """Fill `message` [rows, c_len], and `scores` [2, rows] with log-probability and entropy.
+        """Fill `message` [rows, c_len] where it is -1, and fill `scores` [2, rows].
 
         The caller has filled so many `entries` of the table. Symbols are drawn with `uniform`
         [rows, c_len]. If that is empty they are greedy, and not scored.
         """
         tree = self.tree
-        products = self.tree.products
+        at = self.at
+        said = self.said[: len(inputs)]
+        self.begin_speaking(entries, inputs)
+        for position in range(message.shape[1]):
+            start, stop = self.find_logits(position, said)
+            nodes = tree.path[position + 1][: len(inputs)]
+            if len(uniform):
+                softmax(at.log_probs[start:stop], len(self.embedding), at.probs[start:stop])
+                sample(at.probs, nodes, uniform, position, said)
+            else:
+                likeliest(at.log_probs, nodes, said)
+            pass_on(message, position, said, at.end)
+        if len(uniform):
+            score(at, tree.bounds[1], tree.bounds[-1], tree.path[1:], message, scores)
+
+    def begin_speaking(self, entries: int, inputs: Indices) -> None:
+        """Plant the tree, with the inputs' first states at its roots."""
+        tree = self.tree
+        products = tree.products
         symbols = len(self.embedding)
         bottom = tree.layers[0]
-        top = tree.layers[-1]
-        said = self.said[: len(inputs)]
         roots = tree.plant(inputs)
         distinct = tree.links[SYMBOL][:roots]
         zeros = bottom.d_h.reshape(bottom.d_h.size)
@@ -158,66 +245,84 @@ class TreeSender(NamedTuple):
         else:
             first = bottom.output[:roots]
             products.multiply(first, bottom.transposed, bottom.from_hidden[:roots], SET)
-
         transpose(self.head.weight, self.head_transposed)
-        said[:] = symbols
-        for position in range(message.shape[1]):
-            start, stop = tree.descend(position + 1, said)
-            node = tree.path[position + 1][: len(inputs)]
-            logits = self.log_probs[start:stop]
-            products.multiply(top.operand[start:stop], self.head_transposed, logits, SET)
-            add_to_rows(logits, self.head.bias)
-            if len(uniform):
-                softmax(logits, symbols, self.probs[start:stop])
-                sample(self.probs, node, uniform, position, said)
-            else:
-                likeliest(self.log_probs, node, said)
-            _pass_on(message, position, said, self.end)
-        if len(uniform):
-            _score(
-                self.probs, self.log_probs, self.entropy, tree.bounds, tree.path, message, scores
-            )
+        self.said[:] = symbols
 
-    def backward(self, entries: int, message: Indices, d_scores: Floats) -> None:
-        """Back-propagate the gradient of the last `speak`'s scores, as far as `d_table`."""
+    def find_logits(self, position: int, said: Indices) -> tuple[int, int]:
+        """Go on from what was `said` before a position. Return the bounds of its nodes."""
+        start, stop = self.tree.descend(position + 1, said)
+        states = self.tree.layers[-1].operand[start:stop]
+        logits = self.at.log_probs[start:stop]
+        self.tree.products.multiply(states, self.head_transposed, logits, SET)
+        add_to_rows(logits, self.head.bias)
+        return start, stop
+
+    def backward(
+        self,
+        entries: int,
+        message: Indices,
+        d_scores: Floats,
+        d_log_probs: Floats,
+        nodes: Indices,
+        d_state: Floats,
+    ) -> None:
+        """Back-propagate as far as `d_table`. `d_state` is the gradient of the `nodes`' states."""
+        self.begin_backward(message, d_scores, d_log_probs, nodes, d_state)
+        for level in range(message.shape[1], 0, -1):
+            self.tree.ascend(level)
+        self.finish_backward(entries)
+
+    def begin_backward(
+        self,
+        message: Indices,
+        d_scores: Floats,
+        d_log_probs: Floats,
+        nodes: Indices,
+        d_state: Floats,
+    ) -> None:
+        """Back-propagate as far as the top layer's `d_output`."""
         tree = self.tree
-        products = self.tree.products
-        symbols = len(self.embedding)
-        bottom = tree.layers[0]
-        top = tree.layers[-1]
-        start = tree.bounds[1]
+        d_output = tree.layers[-1].d_output
+        roots = tree.bounds[1]
         count = tree.bounds[-1]
-        d_nodes = self.d_nodes[:count]
-        d_logits = self.probs[start:count]
-        clear(d_nodes)
-        _score_backward(
-            self.probs, self.log_probs, self.entropy, tree.path, message, d_scores, d_nodes
-        )
-        self.head.learn(products, top.operand[start:count], d_logits)
-        clear(top.d_output[:start])
-        products.multiply(d_logits, self.head.weight, top.d_output[start:count], SET)
-        tree.ascend()
+        score_backward(self.at, roots, count, tree.path[1:], message, d_scores, d_log_probs)
+        tree.clear_gradients()
+        clear(d_output[:roots])
+        d_logits = self.at.probs[roots:count]
+        tree.products.multiply(d_logits, self.head.weight, d_output[roots:count], SET)
+        add_at(d_output, nodes, d_state)
 
-        d_symbols = bottom.d_from_input[:symbols]
-        d_first = bottom.d_from_input[symbols:]
+    def finish_backward(self, entries: int) -> None:
+        """Once the tree is ascended, find the gradients of the parameters and of the table."""
+        tree = self.tree
+        products = tree.products
+        bottom = tree.layers[0]
+        roots = tree.bounds[1]
+        count = tree.bounds[-1]
+        states = tree.layers[-1].operand[roots:count]
+        self.head.learn(products, states, self.at.probs[roots:count])
+        tree.sum_gradients()
+
+        d_symbols = tree.d_symbols[:-1]
+        d_first = tree.d_symbols[-1:]
         bottom.input.learn(SMALL, self.embedding, d_symbols)
         bottom.input.learn(SMALL, self.first_input, d_first)
         SMALL.multiply(d_symbols, bottom.input.weight, self.d_embedding, ADD)
         SMALL.multiply(d_first, bottom.input.weight, self.d_first_input, ADD)
 
-        distinct = tree.links[SYMBOL][:start]
+        distinct = tree.links[SYMBOL][:roots]
         d_table = self.d_table[:entries]
         d_weight = bottom.hidden.d_weight
-        if entries < start:
+        if entries < roots:
             d_folded = self.folded[:entries]
             clear(d_folded)
             _look_up_backward(bottom.from_hidden, self.active, distinct, d_folded)
             products.multiply(d_folded.T, self.table[:entries], d_weight, ADD)
             products.multiply(d_folded, bottom.recurrent, d_table, SET)
         else:
-            d_from_first = bottom.from_hidden[:start]
-            products.multiply(d_from_first.T, bottom.output[:start], d_weight, ADD)
-            products.multiply(d_from_first, bottom.recurrent, bottom.d_output[:start], ADD)
+            d_from_first = bottom.from_hidden[:roots]
+            products.multiply(d_from_first.T, bottom.output[:roots], d_weight, ADD)
+            products.multiply(d_from_first, bottom.recurrent, bottom.d_output[:roots], ADD)
             clear(d_table)
         _look_up_backward(bottom.d_output, self.active, distinct, d_table)
 
@@ -243,65 +348,14 @@ def _look_up_backward(d_out: Operands, active: Indices, inputs: Indices, d_table
 
 
 @kernel
-def _pass_on(message: Indices, position: int, said: Indices, end: int) -> None:
-    """Write down what Sender `said`. Those who ended then have nothing to go on from."""
+def pass_on(message: Indices, position: int, said: Indices, end: int) -> None:
+    """Write down what Sender `said`, unless the message has a symbol there already.
+
+    Those who ended then have nothing to go on from.
+    """
     for row in range(len(message)):
+        if message[row, position] >= 0:
+            said[row] = message[row, position]
         message[row, position] = end if said[row] < 0 else said[row]
         if said[row] == end:
             said[row] = -1
-
-
-@kernel
-def _score(
-    probs: Floats,
-    log_probs: Floats,
-    entropy: Floats,
-    bounds: Indices,
-    path: Indices,
-    message: Indices,
-    scores: Floats,
-) -> None:
-    """Fill `scores` [2, rows] with each message's log-probability and mean entropy."""
-    terms = probs[0]  # a root says nothing, so its row is free
-    for node in range(bounds[1], bounds[-1]):
-        for j in range(len(terms)):
-            terms[j] = probs[node, j] * log_probs[node, j]
-        entropy[node] = -total(terms)
-    for row in range(len(message)):
-        log_prob = f32(0)
-        summed = f32(0)
-        reach = reached(path, row)
-        for position in range(reach):
-            node = path[position + 1, row]
-            log_prob += log_probs[node, message[row, position]]
-            summed += entropy[node]
-        scores[0, row] = log_prob
-        scores[1, row] = summed / f32(reach)
-
-
-@kernel
-def _score_backward(
-    probs: Floats,
-    log_probs: Floats,
-    entropy: Floats,
-    path: Indices,
-    message: Indices,
-    d_scores: Floats,
-    d_nodes: Floats,
-) -> None:
-    """Overwrite `probs` with the logits' gradient. `d_nodes` [nodes, 2] starts at zero."""
-    for row in range(len(message)):
-        reach = reached(path, row)
-        for position in range(reach):
-            d_nodes[path[position + 1, row], 0] += d_scores[0, row]
-            d_nodes[path[position + 1, row], 1] += d_scores[1, row] / f32(reach)
-    for i in range(path[1, 0], len(d_nodes)):
-        p = probs[i]
-        log_p = log_probs[i]
-        slope = d_nodes[i, 1]
-        offset = d_nodes[i, 0] + d_nodes[i, 1] * entropy[i]
-        for j in range(len(p)):
-            p[j] *= -(offset + slope * log_p[j])
-    for row in range(len(message)):
-        for position in range(reached(path, row)):
-            probs[path[position + 1, row], message[row, position]] += d_scores[0, row]

@@ -5,6 +5,7 @@ a weight's gradient for the whole tree.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,24 +14,29 @@ from numpy.typing import NDArray
 from torch import nn
 
 from lewis_hydra.engines.shared.cells import ByGate, Gru, Lstm
-from lewis_hydra.engines.shared.compiler import Indices, compilable, compile_pass, inlined, kernel
-from lewis_hydra.engines.shared.products import ADD, SET, SMALL, Linear, Products, clear
+from lewis_hydra.engines.shared.compiler import (
+    Floats,
+    Indices,
+    compilable,
+    compile_pass,
+    inlined,
+    kernel,
+)
+from lewis_hydra.engines.shared.products import ADD, SET, SMALL, Linear, Products, add_at, clear
 
 _CACHE_LINE = 64
 PARENT, SYMBOL, CHILD, SIBLING = range(4)  # the rows of a tree's `links`
 
 
 class Workspace:
-    """The arrays that all Senders, or all Receivers, work in, and the passes that work on them."""
+    """The arrays that all Senders, or all Receivers, work in."""
 
-    def __init__(self, most_rows: int, depth: int, layers: int, products: Products) -> None:
+    def __init__(self, most_rows: int, depth: int, products: Products) -> None:
         self.rows = most_rows
         self.depth = depth
         self.nodes = most_rows * (depth + 1)
         self.products = products
         self.arrays: dict[object, NDArray[Any]] = {}
-        self.compiles = products is SMALL and layers == 1  # else products dwarf Python's calls
-        self.passes: dict[Callable[..., Any], Callable[..., Any]] = {}
 
     def __call__(self, name: object, *shape: int, dtype: type = np.float32) -> NDArray[Any]:
         """Return the array of this name and shape, which starts as zeros."""
@@ -44,7 +50,20 @@ class Workspace:
     def indices(self, name: str, *shape: int) -> Indices:
         return self(name, *shape, dtype=np.int64)
 
-    def run(self, method: Callable[..., Any], *arguments: Any) -> Any:
+    @cached_property
+    def spare(self) -> "Workspace":
+        """Another of the same size."""
+        return Workspace(self.rows, self.depth, self.products)
+
+
+class Passes:
+    """Runs a player's passes. It compiles them, unless the products dwarf Python's calls."""
+
+    def __init__(self, products: Products = SMALL, layers: int = 1) -> None:
+        self.compiles = products is SMALL and layers == 1
+        self.passes: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+    def __call__(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Run a pass, whose arguments must have the same types every time."""
         if method not in self.passes:
             self.passes[method] = compile_pass(method, *arguments) if self.compiles else method
@@ -63,14 +82,20 @@ class Tree(NamedTuple):
     links: Indices
     path: Indices  # [levels, rows] each row's nodes, and -1 once it has ended
     slots: Indices  # space for a hash table
+    shares_prefixes: bool  # or else each row has nodes of its own
+    d_symbols: Floats  # [symbols, G * H] the gradient of the bottom layer's `from_input`
+    d_embedded: Floats  # [nodes, embedding] space for `add_symbols_gradient`
 
     @classmethod
-    def of(cls, cells: Any, symbols: int, space: Workspace) -> "Tree":
+    def of(cls, cells: Any, symbols: int, space: Workspace, shares_prefixes: bool) -> "Tree":
         """Make a tree for a stack of cells, whose bottom layer reads one of so many symbols."""
         links = space.indices("links", 4, space.nodes)
-        layers = [_layer(cells[0], 0, links[SYMBOL], symbols, space)]
-        for k in range(1, len(cells)):
-            layers.append(_layer(cells[k], k, np.arange(space.nodes), space.nodes, space))
+        by_symbol = links[SYMBOL], symbols
+        by_node = np.arange(space.nodes), space.nodes
+        layers = [_layer(cells[0], 0, by_symbol, by_symbol if shares_prefixes else by_node, space)]
+        layers += [_layer(cells[k], k, by_node, by_node, space) for k in range(1, len(cells))]
+        bottom = layers[0]
+        d_symbols = space("d_symbols", *bottom.from_input.shape)
         return cls(
             space.products,
             tuple(layers),
@@ -78,6 +103,9 @@ class Tree(NamedTuple):
             links,
             space.indices("path", space.depth + 1, space.rows),
             space.indices("slots", 4 * space.rows),
+            shares_prefixes,
+            bottom.d_from_input if shares_prefixes else d_symbols,
+            space("d_embedded", space.nodes, bottom.input.weight.shape[1]),
         )
 
     def plant(self, kinds: Indices) -> int:
@@ -87,7 +115,9 @@ class Tree(NamedTuple):
         `from_hidden` at the roots.
         """
         zero = self.bounds[0]  # Numba would compile a kernel again for a literal 0
-        roots: int = _branch(self.path, zero, kinds, self.slots, zero, self.links)
+        roots: int = _branch(
+            self.path, zero, kinds, self.slots, zero, self.links, self.shares_prefixes
+        )
         self.bounds[1] = roots
         for layer in self.layers:
             clear(layer.output[:roots])
@@ -101,7 +131,7 @@ class Tree(NamedTuple):
         products = self.products
         start = self.bounds[level - 1]
         middle = self.bounds[level]
-        end = _branch(self.path, level, said, self.slots, middle, self.links)
+        end = _branch(self.path, level, said, self.slots, middle, self.links, self.shares_prefixes)
         self.bounds[level + 1] = end
         below = self.layers[0].operand
         for k in range(len(self.layers)):
@@ -116,50 +146,82 @@ class Tree(NamedTuple):
             below = layer.operand
         return middle, end
 
-    def ascend(self) -> None:
-        """Back-propagate the top layer's `d_output`.
-
-        The bottom layer's `d_from_input`, and the gradients at its roots, are left for the caller.
-        """
-        products = self.products
-        bounds = self.bounds
-        roots = bounds[1]
-        leaves = bounds[-2]
-        count = bounds[-1]
-        for k in range(len(self.layers) - 1, -1, -1):
+    def clear_gradients(self) -> None:
+        """Begin a backward pass. The caller fills the top layer's `d_output`."""
+        count = self.bounds[-1]
+        clear(self.d_symbols)
+        for k in range(len(self.layers)):
             layer = self.layers[k]
-            d_from_hidden = layer.from_hidden
-            clear(layer.d_from_input[:count] if k > 0 else layer.d_from_input)
+            if k > 0 or not self.shares_prefixes:
+                clear(layer.d_from_input[:count])
+            if k < len(self.layers) - 1:
+                clear(layer.d_output[:count])
             if len(layer.d_h) == 4:  # an LSTM's memory is apart from its output
                 clear(layer.d_memory[:count])
-            for level in range(len(bounds) - 3, -1, -1):
-                start = bounds[level]
-                end = bounds[level + 1]
-                layer.backward(self.links[CHILD], self.links[SIBLING], start, end)
-                if level > 0:
-                    d_hidden = layer.d_output[start:end]
-                    products.multiply(d_from_hidden[start:end], layer.recurrent, d_hidden, ADD)
-            hidden = layer.operand[roots:leaves]
-            products.multiply(d_from_hidden[roots:leaves].T, hidden, layer.hidden.d_weight, ADD)
+
+    def ascend(self, level: int) -> None:
+        """Back-propagate from a level to its parents. The levels below it must be done."""
+        products = self.products
+        start = self.bounds[level - 1]
+        middle = self.bounds[level]
+        end = self.bounds[level + 1]
+        for k in range(len(self.layers) - 1, -1, -1):
+            layer = self.layers[k]
+            layer.backward(self.links[CHILD], self.links[SIBLING], start, middle)
+            if start > 0:
+                d_from_hidden = layer.from_hidden[start:middle]
+                products.multiply(d_from_hidden, layer.recurrent, layer.d_output[start:middle], ADD)
             if k > 0:
-                below = self.layers[k - 1]
-                d_from_input = layer.d_from_input[roots:count]
-                layer.input.learn(products, below.operand[roots:count], d_from_input)
-                clear(below.d_output[:roots])
-                products.multiply(
-                    d_from_input, layer.input.weight, below.d_output[roots:count], SET
-                )
+                d_below = self.layers[k - 1].d_output[middle:end]
+                products.multiply(layer.d_from_input[middle:end], layer.input.weight, d_below, ADD)
+
+    def sum_gradients(self) -> None:
+        """Add to the weights' gradients, once all levels are ascended.
+
+        `d_symbols`, and the gradients at the bottom layer's roots, are left for the caller.
+        """
+        products = self.products
+        roots = self.bounds[1]
+        leaves = self.bounds[-2]
+        count = self.bounds[-1]
+        for k in range(len(self.layers)):
+            layer = self.layers[k]
+            d_from_hidden = layer.from_hidden[roots:leaves]
+            hidden = layer.operand[roots:leaves]
+            products.multiply(d_from_hidden.T, hidden, layer.hidden.d_weight, ADD)
+            d_from_input = layer.d_from_input[roots:count]
+            if k > 0:
+                layer.input.learn(products, self.layers[k - 1].operand[roots:count], d_from_input)
+            elif not self.shares_prefixes:
+                add_at(self.d_symbols, self.links[SYMBOL][roots:count], d_from_input)
+
+    def add_symbols_gradient(self, start: int, embedding: Floats, out: Floats) -> None:
+        """Add to `out` the gradient of the one-hot symbols that led to the nodes from `start` on.
+
+        Only a tree that shares no prefixes has it.
+        """
+        bottom = self.layers[0]
+        d_embedded = self.d_embedded[: len(out)]
+        d_from_input = bottom.d_from_input[start : start + len(out)]
+        SMALL.multiply(d_from_input, bottom.input.weight, d_embedded, SET)
+        SMALL.multiply(d_embedded, embedding.T, out, ADD)
 
 
 def _layer(
-    cell: nn.RNNCellBase, k: int, source: Indices, sources: int, space: Workspace
+    cell: nn.RNNCellBase,
+    k: int,
+    sources: tuple[Indices, int],
+    targets: tuple[Indices, int],
+    space: Workspace,
 ) -> Gru | Lstm:
+    """Make layer `k`. `sources` and `targets` are each node's row, and the number of rows."""
     lstm = isinstance(cell, nn.LSTMCell)
     width, units = cell.weight_hh.shape
     hidden = Linear.of(cell.weight_hh, cell.bias_hh)
     output, d_output = space(("output", k), 2, space.nodes, units)
     memory, d_memory = space(("memory", k), 2, space.nodes, units) if lstm else (output, d_output)
-    from_input, d_from_input = space(("from_input", k), 2, sources, width)
+    from_input = space(("from_input", k), sources[1], width)
+    d_from_input = space(("d_from_input", k), targets[1], width)
     if space.products.bf16:
         from_hidden = space(("from_hidden", k), space.nodes, width, dtype=np.uint16)
         operand = space(("operand", k), space.nodes, units, dtype=np.uint16)
@@ -176,7 +238,8 @@ def _layer(
         hidden=hidden,
         recurrent=recurrent,
         transposed=transposed,
-        source=source,
+        source=sources[0],
+        target=targets[0],
         from_input=from_input,
         d_from_input=d_from_input,
         from_hidden=from_hidden,
@@ -193,7 +256,13 @@ def _layer(
 
 @kernel
 def _branch(
-    path: Indices, level: int, said: Indices, slots: Indices, count: int, links: Indices
+    path: Indices,
+    level: int,
+    said: Indices,
+    slots: Indices,
+    count: int,
+    links: Indices,
+    shares: bool,
 ) -> int:
     """Lead each row on to `level`, by what it `said`, numbering new nodes from `count`.
 
@@ -208,7 +277,7 @@ def _branch(
         parent = path[level - 1, row] if level else -1
         scrambled = (parent * 100_003 + symbol) * 2654435761 & 0xFFFFFFFF
         slot = scrambled * len(slots) >> 32
-        node = slots[slot]
+        node = slots[slot] if shares else -1
         while node >= 0 and (links[PARENT, node] != parent or links[SYMBOL, node] != symbol):
             slot = slot + 1 if slot + 1 < len(slots) else 0
             node = slots[slot]

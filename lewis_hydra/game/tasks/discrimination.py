@@ -206,7 +206,8 @@ class Discrimination(Task):
 def _scores_as_ours(receiver: nn.Module) -> bool:
     """Return whether a Receiver hands its candidates to our scorer, and to nothing else."""
     is_ours = type(receiver).forward in (Receiver.forward, FeedForwardReceiver.forward)
-    return is_ours and any(type(layer) is CandidateScorer for layer in receiver.children())
+    layers = receiver.children() if is_ours else [receiver]  # it may be a Receiver's head alone
+    return any(type(layer) is CandidateScorer for layer in layers)
 
 
 def _numbered(shape: torch.Size, device: torch.device) -> Tensor:
