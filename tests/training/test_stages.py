@@ -84,7 +84,8 @@ def test_a_run_killed_at_and_between_boundaries_resumes_exactly(more):
 def test_a_method_is_set_up_with_the_agents_that_imitation_has_left():
     stages = "[{steps:30,imitate:given.csv},{steps:1}]"
     run = train(f"training.stages={stages} +methods.kl._target_=kl_to_average.KL")
-    assert run.history[-2]["loss_kl"] is None and run.history[-1]["loss_kl"] == 0
+    assert run.history[-2]["loss_kl"] is None
+    assert abs(run.history[-1]["loss_kl"]) < 1e-6  # the copy is not computed by the same kernels
 
 
 def test_a_language_enters_the_id_by_its_content_and_outlives_its_file(study):

@@ -1,5 +1,6 @@
 """One step of training by kernels: what `training/step.py` defines, computed faster."""
 
+import sys
 from contextlib import nullcontext
 from typing import Any
 
@@ -62,12 +63,15 @@ class SharedEngine(Engine):
                     step(turn, batch)
                 return
             play = SharedPlay(step, turn, batch, players)
+            references = sys.getrefcount(play)  # more of them mean that a method has kept it
             loss, cost, sender_cost = self._backward(step, turn, play)
-            if after_step:
+            if after_step or sys.getrefcount(play) > references:
                 play.keep()
             step.update_weights((*turn.updated, *trained), (turn.sender, turn.receiver, *trained))
             step.methods.after_step(play)
-            play.close()
+            if sys.getrefcount(play) > references:
+                play.keep_all()
+            play.is_over = True
             weight = batch.weight.numpy()
             step.estimator.observe(float(weight @ sender_cost))
             totals[:] += loss, weight @ cost, weight @ play.terms[2]

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -39,10 +40,11 @@ class SharedPlay(Play):
         self._batch = batch
         self._estimator = step.estimator
         self._optimizer = step.optimizer
-        self._players: tuple[SenderPlayer, ReceiverPlayer] | None = players
+        self.players = players
         self._random_state = torch.get_rng_state() if step.methods.objects else None
         self.gradients: Gradients = {}
         self.is_learning = False  # whether a backward pass is now the step's own
+        self.is_over = False
         self.terms = np.empty((len(TERMS), len(batch.weight)), f32)
         self.chosen: Indices = players[0].speak(batch, self.terms[1:])
         players[1].answer(self, batch, self.chosen, self.terms[0])
@@ -53,15 +55,12 @@ class SharedPlay(Play):
         if self.round.config.channel.variable:
             _ = self._speech
 
-    def close(self) -> None:
-        """End the step, after which the players have other rounds."""
-        self._players = None
-
-    @property
-    def players(self) -> tuple[SenderPlayer, ReceiverPlayer]:
-        if self._players is None:
-            raise UserError("a `play` lasts for one step: keep the tensors that you need instead")
-        return self._players
+    def keep_all(self) -> None:
+        """Compute every member, for a method that holds on to this `play` after its step."""
+        for name, member in vars(SharedPlay).items():
+            if isinstance(member, cached_property) and not name.startswith("_"):
+                with suppress(UserError):  # an agent without a state
+                    getattr(self, name)
 
     @cached_property
     def inputs(self) -> Tensor:  # type: ignore[override]
@@ -91,7 +90,7 @@ class SharedPlay(Play):
         with torch.enable_grad():
             return self.players[1].heard(self, self._batch)
 
-    @property
+    @cached_property
     def seen(self) -> Any:  # type: ignore[override]
         return self.players[1].seen
 
@@ -155,7 +154,7 @@ def _member_backward(
 ) -> Sequence[Tensor | None] | None:
     """Keep a member's gradient for the players, or return the gradients of the parameters."""
     play = reference()
-    if play is None or play._players is None:
+    if play is None or play.is_over:
         raise UserError(f"a loss uses `play.{name}` of an earlier step: keep it with .detach()")
     if play.is_learning:
         values = array(gradient)
