@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
+from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import Receiver
 from lewis_hydra.game.channel import content, make_channel, one_hot
 from lewis_hydra.game.states import last_state, recording_states
@@ -96,6 +97,27 @@ class Play:
         return self.round.task.attributes[self.trial.items]
 
     @property
+    def candidates(self) -> Tensor:
+        """The candidates as Receiver saw them in a message's first trial, [batch, k, n].
+
+        One that `game.distractors=batch` left blank is zeros.
+        """
+        return _required(self.round.task.candidates_of(self.trial, self.seen), "candidates")
+
+    @property
+    def context(self) -> Tensor:
+        """What Receiver saw of your task's `context`, [batch, n]."""
+        return _required(self.seen.get("context"), "context")
+
+    @property
+    def targets(self) -> Tensor:
+        """What Receiver should have answered, [batch, ...].
+
+        These are the attributes, the target's place among the candidates, or your task's `targets`.
+        """
+        return self.round.task.targets_of(self.trial)
+
+    @property
     def sender_state(self) -> Tensor:
         """Sender's state as it chose its last symbol, [batch, n].
 
@@ -131,6 +153,12 @@ class Play:
     def symbols(self) -> Tensor:
         """The message as numbers, [batch, c_len]."""
         return self.round.channel.symbols(self.message.argmax(dim=2))
+
+
+def _required(member: Tensor | None, name: str) -> Tensor:
+    if member is None:
+        raise UserError(f"there is no `play.{name}`, since Receiver sees no {name} in this game")
+    return member
 
 
 class Reception(NamedTuple):

@@ -45,7 +45,7 @@ def members(play):
     names = "inputs said message log_probs spoken heard output task_loss log_prob entropy symbols"
     parts = [getattr(play, name) for name in f"{names} weight correct".split()]
     for name in ("sender_state", "receiver_state", "candidates", "context", "targets"):
-        with suppress(lewis_hydra.UserError, AttributeError):
+        with suppress(lewis_hydra.UserError):
             parts.append(getattr(play, name))
     return [*parts, play.replay(play.sender), play.length_cost + 0 * play.weight]
 

@@ -89,6 +89,14 @@ class Task(ABC):
         """Do as `context` does, for the rows that a user gives to `run.listen`."""
         return {}
 
+    def candidates_of(self, trial: Trial, context: dict[str, Any]) -> Tensor | None:
+        """Return the candidates [rows, k, n] of each row's first trial in a `context`, if any."""
+        return context.get("candidates")
+
+    def targets_of(self, trial: Trial) -> Tensor:
+        """Return what Receiver should answer in each row's first trial, [rows, ...]."""
+        return self.attributes[trial.items]
+
     def ask(self, receiver: nn.Module, message: Tensor, keywords: dict[str, Any]) -> Any:
         """Call Receiver with a message, and with `keywords` that hold the context."""
         return receiver(message, **keywords)

@@ -51,18 +51,21 @@ class CustomTask(Task):
     def context_of(self, seen: Tensor) -> dict[str, Any]:
         return {"context": seen}
 
+    def targets_of(self, trial: Trial) -> Tensor:
+        return self.targets[trial.items]
+
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
-        cost: Tensor = self.rules.cost(output, self.targets[trial.items])
+        cost: Tensor = self.rules.cost(output, self.targets_of(trial))
         return cost.float() if isinstance(cost, Tensor) else cost  # else a check will refuse it
 
     def guess(self, output: Tensor, trial: Trial) -> Tensor:
         return output
 
     def right(self, guess: Tensor, trial: Trial) -> Tensor:
-        right: Tensor = self.rules.right(guess, self.targets[trial.items])
+        right: Tensor = self.rules.right(guess, self.targets_of(trial))
         return right
 
     def extras(self, guess: Tensor, trial: Trial) -> dict[str, Tensor]:
         if not hasattr(self.rules, "extras"):
             return {}
-        return dict(self.rules.extras(guess, self.targets[trial.items]))
+        return dict(self.rules.extras(guess, self.targets_of(trial)))

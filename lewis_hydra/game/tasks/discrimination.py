@@ -158,6 +158,15 @@ class Discrimination(Task):
         inputs = self.inputs_of(items)
         return {"candidates": Candidates(inputs if view is None else view(inputs), which)}
 
+    def candidates_of(self, trial: Trial, context: dict[str, Any]) -> Tensor:
+        inputs, which = context["candidates"]
+        shown: Tensor = inputs[_first_trial(which)]
+        shown[_first_trial(trial.candidates) < 0] = 0
+        return shown
+
+    def targets_of(self, trial: Trial) -> Tensor:
+        return _target(trial.items, _first_trial(trial.candidates))[:, 0]
+
     def ask(self, receiver: nn.Module, message: Tensor, keywords: dict[str, Any]) -> Any:
         """Call Receiver. A user's takes one trial for each row, so it gets a row for each trial."""
         candidates = keywords["candidates"]
@@ -196,7 +205,7 @@ class Discrimination(Task):
         return _without_blanks(output, _first_trial(trial.candidates)).argmax(dim=1)
 
     def right(self, guess: Tensor, trial: Trial) -> Tensor:
-        return guess == _target(trial.items, _first_trial(trial.candidates))[:, 0]
+        return guess == self.targets_of(trial)
 
     def guess_to_store(self, guess: Tensor, trial: Trial) -> Tensor:
         picked = trial.candidates.gather(1, guess[:, None])[:, 0]
