@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from operator import itemgetter
@@ -19,7 +19,6 @@ from lewis_hydra.store.files import Json
 from lewis_hydra.store.outdated import missing_from_id, missing_from_result
 from lewis_hydra.store.owners import LiveOwners
 from lewis_hydra.store.sweeps import Sweep, read_sweeps, runs_of
-from lewis_hydra.tables import printable
 
 log = logging.getLogger(__name__)
 
@@ -144,24 +143,6 @@ def history_of(run: Json, folders: Mapping[str, RunFolder]) -> list[Json]:
     except UserError as error:
         log.warning("left out: %s", error)
         return []
-
-
-def describe_failures(store: Store, rows: Sequence[Json]) -> list[str]:
-    """Say of each run that failed or was killed why it did, and where to read more."""
-    failed = [r for r in rows if r["status"] in ("failed", "interrupted") and r["reason"]]
-    folders = store.folders() if failed else {}
-    live_owners = LiveOwners(store)
-    lines = []
-    for row in failed:
-        folder = folders.get(row["run_id"])  # None if it was deleted
-        name = folder.path.name if folder else row["run_id"]
-        lines.append(f"{row['status']}: {name}: {printable(row['reason'])}")
-        if folder and folder.traceback_file.exists():
-            lines.append(f"  traceback: {folder.traceback_file}")
-        owner = folder and live_owners.record(latest_claim(folder).record.get("owner", ""))
-        if owner and owner.get("log"):
-            lines.append(f"  log: {owner['log']}")
-    return lines
 
 
 def selected(

@@ -1,9 +1,8 @@
-"""Sum up runs by setting, for `results --summary`, `status` and the end of a launch.
+"""Sum up runs by setting, for `results --summary` and for the end of a launch.
 
 A setting is a run's config without its seed.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -123,12 +122,4 @@ def summarise(runs: Runs, keys: Sequence[str]) -> list[Json]:
         {key: line[key] for key in [*keys, "runs", "converged"]}
         | {name: line[name] and line[name].mean for name in columns}
         for line in means_by_setting(runs, keys)
-    ]
-
-
-def count_states(runs: Runs, keys: Sequence[str]) -> list[Json]:
-    """Make a row for each setting, which counts its runs in each state."""
-    return [
-        {**setting, **Counter(run["status"] for run in own), "converged": len(converged(own))}
-        for setting, own in group_by(Design(runs).runs, keys)
     ]

@@ -353,7 +353,9 @@ def keys_to_compare(rows: Runs) -> list[str]:
 
 
 def _default_keys(rows: Runs) -> list[str]:
-    if not (keys := keys_to_compare(rows)):
+    # Early in a sweep, only the runs that are still to come show what it varies.
+    keys = keys_to_compare(rows) or Design(counted_once(rows)[0]).axes[:2]
+    if not keys:
         raise UserError("these runs all have the same setting: --by setting gives its means")
     if len(keys) > 2:
         raise UserError(

@@ -12,7 +12,14 @@ from statistics import fmean
 
 from lewis_hydra.analysis import statistics
 from lewis_hydra.analysis.columns import DERIVED, PARENT_SETTING, SIZES
-from lewis_hydra.analysis.grouping import count_distinct, group_by, having, numbers, pairs
+from lewis_hydra.analysis.grouping import (
+    count_distinct,
+    group_by,
+    has_converged,
+    having,
+    numbers,
+    pairs,
+)
 from lewis_hydra.analysis.inspection import Inspection
 from lewis_hydra.analysis.records import Runs, converged, finished
 from lewis_hydra.analysis.report.parts import (
@@ -144,7 +151,11 @@ def _transmission(group: RunGroup, learners: Runs) -> Analysis:
     for keys, runs in group_by(learners, ("agent.cell", "agent.hidden")):
         receiver = "-".join(map(str, keys.values())).upper()
         languages[receiver] = [
-            seeds[0] | {"learning speed": fmean(numbers(seeds, "learning_speed"))}
+            seeds[0]
+            | {
+                "learning speed": fmean(numbers(seeds, "learning_speed")),
+                "converged": all(map(has_converged, seeds)),
+            }
             for _, seeds in group_by(runs, ["parent"])
         ]
         for metric in HEADLINE:

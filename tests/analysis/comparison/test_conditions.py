@@ -116,6 +116,15 @@ def test_pooling_is_said_in_every_format(store, form):
     )
 
 
+def test_a_sweep_with_one_finished_setting_shows_its_means(outputs):
+    for c_voc, c_len, seed in product((5, 10), (3, 4), (0, 1)):
+        keys = {"channel.c_voc": c_voc, "channel.c_len": c_len, "seed": seed}
+        plant(outputs, keys, topsim=seed / 2, unfinished=(c_voc, c_len) != (5, 3))
+    found = lewis_hydra.compare(outputs, metric="topsim")
+    assert list(found.groups.n) == [2, 0, 0, 0] and found.groups["mean"][0] == 0.25
+    assert "Left out: 6 " in " ".join(repr(found).split()) and found.figures["topsim"]
+
+
 def test_a_key_that_changes_with_the_condition_is_named(outputs):
     for seed in (0, 1):
         plant(outputs, {"seed": seed})
