@@ -214,6 +214,10 @@ class AgentConfig:
     must have the same shape. In a population, each agent takes the weights of the one in its place,
     or all take those of the only one. The weights enter the id by their content and are copied into
     the store, so the run still loads after the other is gone.
+
+    They are refused if that run, or one that it started from, was trained on an input that this run
+    holds out. They are also refused if an object would look different to them here: if a value has
+    another number, or if features are standardized over other training objects.
     """
 
     receiver_from: str | None = optional(None, names="run", engines=FAST)

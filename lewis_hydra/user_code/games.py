@@ -102,8 +102,6 @@ def _arrays_of(rules: Any) -> Arrays:
         arrays["attributes"] = _values(attributes.reshape(len(inputs), -1), "`attributes`")
         if not whole or not np.array_equal(inputs, arrays["attributes"]):
             arrays["inputs"] = inputs
-        if whole and "inputs" in arrays:
-            raise UserError("beside other `attributes`, its `inputs` must be floats")
     elif whole:
         arrays["attributes"] = inputs
     else:

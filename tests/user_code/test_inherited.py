@@ -11,7 +11,10 @@ import pytest
 import lewis_hydra
 from lewis_hydra import UserError
 from lewis_hydra.config import run_id
-from lewis_hydra.store import RunFolder
+from lewis_hydra.config.keys import with_values
+from lewis_hydra.game.objects import make_objects
+from lewis_hydra.store import RunFolder, Store
+from lewis_hydra.store.outdated import missing_from_result
 from tests.support.commands import ROOT, TINY
 from tests.support.launching import planned
 
@@ -140,3 +143,19 @@ def test_learners_of_0_3_0_are_found_while_their_parent_speaks_what_they_learnt(
     assert [*map(run_id, planned(line))] == [learner["id"]]
     change_a_message(*outputs.glob("runs/*f442eb8abc9e"))
     assert [*map(run_id, planned(line))] != [learner["id"]]
+
+
+def test_stored_runs_whose_weights_leaked_are_outdated(outputs):
+    first = train("game.i_val=4 game.test_fraction=0.25")
+    child = train(f"game.i_val=4 game.test_fraction=0.25 agent.sender_from={first.path}")
+    of_0_3_0 = child.result | {"provenance": {"lewis_hydra": "0.2.0", "devices": ["cpu"]}}
+    store = Store.at(outputs)
+    config = store.find(child.id).config()
+    outcomes = set()
+    for key, value in [("test_fraction", f) for f in (0, 0.125, 0.25, 0.5)] + [("split_seed", 1)]:
+        changed = with_values(config, {f"game.{key}": value})
+        trained, held_out = (make_objects(each.game, {}).splits for each in (config, changed))
+        leaked = bool(set(trained["train"]) & set(held_out["test"]))
+        assert missing_from_result(store, changed, of_0_3_0) == ["starting_weights"] * leaked
+        outcomes.add(leaked)
+    assert outcomes == {True, False}
