@@ -9,7 +9,7 @@ from lewis_hydra.metrics.language import PAD, Codes, Language
 from lewis_hydra.metrics.sparse import counts, one_hot_columns
 
 
-class Entry(NamedTuple):
+class DictionaryEntry(NamedTuple):
     """A line of a dictionary: a concept, and the form that goes best with it."""
 
     attribute: int
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     npmi: float
 
 
-def dictionary(language: Language, size: int) -> tuple[list[Entry], Any]:
+def dictionary(language: Language, size: int) -> tuple[list[DictionaryEntry], Any]:
     """List the `size` concepts that go best with a form: a symbol, anywhere or at one position.
 
     Also return the NPMI of each entry's concept with each entry's form, as a sparse [entries,
@@ -44,7 +44,7 @@ def dictionary(language: Language, size: int) -> tuple[list[Entry], Any]:
     kept = np.sort(np.argsort(-strengths, kind="stable")[: min(size, sum(strengths > 0))])
     best = npmi.argmax(axis=1)[kept]
     entries = [
-        Entry._make([*concepts[i], *forms[j], strengths[i]])
+        DictionaryEntry._make([*concepts[i], *forms[j], strengths[i]])
         for i, j in zip(kept, best, strict=True)
     ]
     return entries, npmi[kept][:, best]
