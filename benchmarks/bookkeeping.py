@@ -22,7 +22,9 @@ from measuring import report
 from lewis_hydra.config import from_dict, label, run_id
 
 HERE = Path(__file__).resolve().parents[1]
-SETTINGS, SEEDS, ROUNDS = 171, 10, 3
+SETTINGS = 171
+SEEDS = 10
+ROUNDS = 3
 SCORES = ("train_acc", "test_acc", "topsim", "posdis", "bosdis")
 
 
@@ -38,11 +40,9 @@ def grid():
 
 def fill(outputs, seeds):
     for setting, seed in product(grid(), seeds):
-        config, i_att, c_len = (
-            replace(setting, seed=seed),
-            setting.game.i_att,
-            setting.channel.c_len,
-        )
+        config = replace(setting, seed=seed)
+        i_att = setting.game.i_att
+        c_len = setting.channel.c_len
         draw = random.Random(name := f"{label(config)}-seed{seed}-{run_id(config)}").random
         scores = {key: draw() for key in SCORES}
         ablations = dict.fromkeys(("keep_one", "shuffle_one"), [[0.5] * i_att] * c_len)

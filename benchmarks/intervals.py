@@ -36,7 +36,9 @@ def cases(random):
         low, high = statistics.spearman_within([related(n, 0.5) for _ in range(25)]).interval
         return statistics.Estimate(n, interval=(low - expected, high - expected))
 
-    mean, difference, spearman = statistics.mean, statistics.difference, statistics.spearman
+    mean = statistics.mean
+    difference = statistics.difference
+    spearman = statistics.spearman
     return {
         "Mean, normal values": (0, lambda n: mean(normal(n))),
         "Mean, uniform values": (0.5, lambda n: mean(random.random(n).tolist())),

@@ -35,7 +35,7 @@ from lewis_hydra.analysis.records import (
 from lewis_hydra.config import Config, flatten, science
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import USER_CLASS_KEYS
-from lewis_hydra.config.schema import CONVERGED_ABOVE
+from lewis_hydra.config.training import CONVERGED_ABOVE
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers.table import decode, naming, plain, read_bytes, text_rows
 from lewis_hydra.store.claims import STATES

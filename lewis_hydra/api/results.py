@@ -60,7 +60,8 @@ def load_history(
     runs, store = _runs(outputs, where, sweep)
     if store is None:
         raise UserError("this DataFrame does not say which store it is from: pass the folder")
-    keys, folders = ["run_id", *setting_keys(runs), "seed"], store.folders()
+    keys = ["run_id", *setting_keys(runs), "seed"]
+    folders = store.folders()
     rows = [
         {key: run.get(key) for key in keys} | row
         for run in runs

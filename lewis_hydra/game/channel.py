@@ -9,7 +9,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from lewis_hydra.config.schema import ChannelConfig
+from lewis_hydra.config.channel import ChannelConfig
 
 
 def one_hot(indices: Tensor, size: int) -> Tensor:

@@ -28,7 +28,8 @@ def in_full(entry: Entry, kind: str) -> str:
 
 def in_brief(entries: Iterable[Entry]) -> str:
     """Show each entry's name, and beside it the first sentence of its text."""
-    entries, lines = list(entries), []
+    entries = list(entries)
+    lines = []
     width = min(_NAME_WIDTH, max(len(entry.name) for entry in entries))
     for entry in entries:
         name = f"  {entry.name:<{width}}  "

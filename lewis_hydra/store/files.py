@@ -28,7 +28,8 @@ class DamagedError(UserError):
 
     def __init__(self, path: str | Path, problem: str = "is missing or damaged") -> None:
         super().__init__(path, problem)
-        self.path, self.problem = Path(path), problem
+        self.path = Path(path)
+        self.problem = problem
 
     def __str__(self) -> str:
         return f"{self.path} {self.problem}: launching its run again repairs it"

@@ -33,13 +33,16 @@ def merge(source: Store, store: Store) -> Counter[str]:
             save_files(store, name, load_files(source, name))
         except DamagedError as error:
             log.warning("left out: %s %s", error.path, error.problem)
-    ours, theirs, live_owners = store.folders(), source.folders(), LiveOwners(source)
+    ours = store.folders()
+    theirs = source.folders()
+    live_owners = LiveOwners(source)
     whole = {run for run in ours.keys() & theirs.keys() if _is_whole(ours[run])}
     # Another CPU rounds differently, and so finds another language under the same id.
     differing = {run for run in whole if _language(ours[run]) != _language(theirs[run])}
     for run, folder in theirs.items():
         try:
-            parent, result = folder.config().parent, folder.result()
+            parent = folder.config().parent
+            result = folder.result()
             if run in whole or (run in ours and not result):
                 outcomes[_KEPT if result and run in differing else "here already"] += 1
                 continue

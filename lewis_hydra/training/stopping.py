@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 from lewis_hydra.config import Config
-from lewis_hydra.config.schema import CONVERGED_ABOVE
+from lewis_hydra.config.training import CONVERGED_ABOVE
 
 IMPROVEMENT = 0.9  # the error rate or the cost has improved if it fell to this share of its mark
 

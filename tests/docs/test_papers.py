@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from lewis_hydra.config import run_id
-from lewis_hydra.config.schema import GameConfig
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.readers.objects import read_objects
 from tests.support.commands import ROOT
 from tests.support.launching import planned

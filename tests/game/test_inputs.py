@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lewis_hydra.config.schema import GameConfig
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.game.objects import make_objects
 from tests.support.games import trainer_with
 

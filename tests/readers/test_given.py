@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import lewis_hydra
-from lewis_hydra.config.schema import ChannelConfig, GameConfig
+from lewis_hydra.config.channel import ChannelConfig
+from lewis_hydra.config.game import GameConfig
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers.given import read_given_language
 from lewis_hydra.readers.objects import read_objects

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from lewis_hydra.config.schema import OptimizerConfig
+from lewis_hydra.config.optimizer import OptimizerConfig
 from lewis_hydra.engines.shared.optimizers import CompiledOptimizer
 from lewis_hydra.engines.shared.products import SMALL as SMALL_PRODUCTS
 from lewis_hydra.errors import UserError

@@ -113,7 +113,8 @@ def _answer_help(words: list[str]) -> bool:
         return False
     from lewis_hydra.cli.commands.help import launch_help
 
-    names, asked.overrides = [*asked.overrides, *(flag.lstrip("-") for flag in unknown)], []
+    names = [*asked.overrides, *(flag.lstrip("-") for flag in unknown)]
+    asked.overrides = []
     print(launch_help(names, Command.of(asked, "").config_dir))
     return True
 
@@ -127,7 +128,8 @@ def _answer_flags(options: Namespace, command: Command) -> bool:
         raise UserError("--run and --multirun exclude each other")
     if not any(asked):
         return False
-    hydra, name = Hydra("lewis-hydra", Loader(command)), command.config_name
+    hydra = Hydra("lewis-hydra", Loader(command))
+    name = command.config_name
     if options.help or options.hydra_help:
         (hydra.app_help if options.help else hydra.hydra_help)(name, get_args_parser(), options)
         sys.exit(0)

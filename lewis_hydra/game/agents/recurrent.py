@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lewis_hydra.config.schema import Network
+from lewis_hydra.config.agent import Network
 
 State = Tensor | tuple[Tensor, Tensor] | None  # h, an LSTM's (h, c), or zeros
 

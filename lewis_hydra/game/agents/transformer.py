@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lewis_hydra.config.schema import Network
+from lewis_hydra.config.agent import Network
 
 
 class Memory(NamedTuple):

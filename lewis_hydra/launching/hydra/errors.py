@@ -44,7 +44,9 @@ def _explain(error: BaseException) -> str:
             typed = re.search(r"Could not override '(.*)'", text)
             return _unknown(typed[1] if typed else str(cause.full_key))
         if span := re.search(r"Value '(\d+)(?:-|\.\.\.?|:)(\d+)' of type 'str'", str(cause)):
-            first, last, key = int(span[1]), int(span[2]), cause.full_key
+            first = int(span[1])
+            last = int(span[2])
+            key = cause.full_key
             return f"for {key} from {first} to {last}, type -m '{key}=range({first},{last + 1})'"
         return f"{cause.full_key}: {str(cause).splitlines()[0]}"
     text = re.split(r"Config search path:|See https://", text)[0]
