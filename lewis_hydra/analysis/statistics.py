@@ -3,7 +3,6 @@
 docs/reference/statistics.md gives the methods and their coverage.
 """
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -13,7 +12,7 @@ from statistics import fmean, linear_regression
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 Values = Sequence[float]
 Bounds = tuple[float, float]
@@ -42,9 +41,8 @@ class Estimate(NamedTuple):
         return {"n": self.n, name: self.value, "low": low, "high": high}
 
 
-@cache
 def t_critical(df: float) -> float:
-    return float(stats.t.isf(ALPHA / 2, df))
+    return float(special.stdtrit(df, 1 - ALPHA / 2))
 
 
 def sd(values: Values) -> float:
@@ -92,11 +90,12 @@ def difference(first: Values, second: Values, bounds: Bounds = UNBOUNDED) -> Est
         return Estimate(n + m, 0.0, (0.0, 0.0), 1.0)
     if sd(first) == sd(second) == 0:  # t is infinite. p is the chance of such a split
         return Estimate(n + m, gap, (gap, gap), (1 + (n == m)) / comb(n + m, n))
-    with warnings.catch_warnings(action="ignore"):  # about a side whose values are all equal
-        welch = stats.ttest_ind(np.sort(first) * 1.0, np.sort(second) * 1.0, equal_var=False)
-    low, high = map(float, welch.confidence_interval(1 - ALPHA))
-    interval = possible_gaps(low, high, [*first, *second], bounds)
-    return Estimate(n + m, gap, interval, float(welch.pvalue))
+    # SciPy's own function for this takes several times as long, mostly to check its arguments.
+    error = hypot(sd(first) / sqrt(n), sd(second) / sqrt(m))
+    df = 1 / sum((sd(x) / error) ** 4 / len(x) ** 2 / (len(x) - 1) for x in (first, second))
+    margin = t_critical(df) * error
+    interval = possible_gaps(gap - margin, gap + margin, [*first, *second], bounds)
+    return Estimate(n + m, gap, interval, 2 * float(special.stdtr(df, -abs(gap) / error)))
 
 
 def possible_gaps(low: float, high: float, values: Values, bounds: Bounds) -> Bounds:
