@@ -37,6 +37,7 @@ $(VENV)/installed: pyproject.toml constraints.txt | venv
 demo: setup
 	$(BIN)/python launch.py -m experiment=quickstart
 	$(BIN)/lewis-hydra report
+	@echo "To see the runs and their languages in a browser: $(BIN)/lewis-hydra view"
 
 # Sphinx reports a broken link only in a page that it reads, so it starts afresh.
 docs: setup

@@ -1,12 +1,12 @@
 """The site builds, refuses a broken link, and works in a browser without a network."""
 
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 
+from tests.support.browser import chromium
 from tests.support.commands import ROOT
 
 pytestmark = pytest.mark.slow
@@ -54,14 +54,8 @@ def test_a_broken_link_fails_the_build(tmp_path):
 
 @pytest.mark.browser
 def test_the_site_on_a_phone_without_a_network(site):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
     requests = []
-    with sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 390, "height": 800})
         page.on("request", lambda request: requests.append(request.url))
         page.goto((site / "index.html").as_uri())

@@ -22,6 +22,7 @@ COMMANDS = {
     "results": ("results", "print one row per run"),
     "compare": ("results", "compare conditions: a table, tests and figures"),
     "report": ("results", "write an HTML report with figures and tables"),
+    "view": ("view", "show the store in a browser, live"),
     "show": ("languages", "look into the language of a run or a file"),
     "diff": ("sweeps", "show how two runs differ"),
     "score": ("languages", "measure the compositionality of language files"),

@@ -1,0 +1,1 @@
+"""The pages. Each has a function `page(address, watched)`, and is listed in `app.PAGES`."""
