@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from lewis_hydra.config.agent import Network
 from lewis_hydra.config.game import GameConfig
 from lewis_hydra.config.keys import keys_of
-from lewis_hydra.config.schema import Config
+from lewis_hydra.config.schema import DECLARED, Config
 
 T = TypeVar("T")
 
 ID_LENGTH = 12
+_PINNED_KEYS = [name.split(".") for name, key in DECLARED.items() if key.names in ("file", "run")]
 
 
 def science(config: Any, *, keep_neutral: bool = True) -> dict[str, Any]:
@@ -87,12 +88,15 @@ def _identity(config: Config) -> dict[str, Any]:
     identity["training"]["batch_size"] = config.batch_size
     identity["estimator"]["entropy_weight"] = config.entropy_weight
     # Of a file or a run that is given, the content counts and the name does not.
-    training = identity["training"]
-    if "stages" in training:
-        training["stages"] = list(map(dict, training["stages"]))
-    for section in (identity, identity["game"], identity["agent"], *training.get("stages", ())):
-        for key in section.keys() & {"language", "data", "sender_from", "receiver_from", "imitate"}:
-            section[key] = section[key].rpartition("@")[2]
+    for *path, name in _PINNED_KEYS:
+        section = identity[path[0]] if path else identity
+        if name in section:
+            section[name] = section[name].rpartition("@")[2]
+    if stages := config.training.stages:
+        identity["training"]["stages"] = stages = list(map(dict, stages))
+        for stage in stages:
+            if "imitate" in stage:
+                stage["imitate"] = stage["imitate"].rpartition("@")[2]
     return identity
 
 
