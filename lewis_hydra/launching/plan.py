@@ -115,7 +115,7 @@ class Plan:
 
     def update_probes(self) -> int:
         """Measure finished runs whose probes are missing or were edited. Returns how many."""
-        lacking = {}
+        lacking: dict[RunFolder, dict[str, Any]] = {}
         for run in self.runs:
             if run.config.probes and (result := run.folder.result()):
                 held = list(result.get("provenance", {}).get("probes", {}).values())

@@ -66,7 +66,7 @@ def test_ctrl_c_saves_and_a_run_does_not_depend_on_its_neighbours(outputs, undis
     os.killpg(process.pid, signal.SIGINT)
     assert "Stopped and saved" in finish(process, code=130).stderr
     assert [(r["status"], r["steps"] > 0) for r in results(outputs)] == [
-        ("interrupted", False),
+        ("unstarted", False),
         ("interrupted", True),
     ]
     command(*words)

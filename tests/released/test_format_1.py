@@ -10,7 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import lewis_hydra
-from tests.support.commands import ROOT, lewis
+from lewis_hydra.config import run_id
+from tests.support.commands import ROOT
+from tests.support.launching import planned
 
 DATA = ROOT / "tests/data"
 TRAJECTORIES = json.loads((DATA / "trajectories.json").read_text())
@@ -50,11 +52,8 @@ def test_an_interrupted_run_resumes_to_the_released_weights(kind, outputs, tmp_p
     assert sizes == pytest.approx(expected["sizes"], **ACROSS_CPUS)
 
 
-def test_the_grids_runs_keep_their_ids(outputs):
+def test_the_grids_runs_keep_their_ids():
     with (DATA / "grid-ids.csv").open() as file:
         released = {row["run_id"] for row in csv.DictReader(file)}
-    # A run that has a folder is no longer new.
-    for run_id in released:
-        (outputs / f"runs/run-{run_id}").mkdir(parents=True)
-    plan = lewis("launch", "-m", "experiment=table3", "recipe=fast", "seed=0,1,2", "dry_run=true")
-    assert len(released) == 513 and "513 runs: 0 new" in plan.stdout
+    configs = planned("-m experiment=table3 recipe=fast seed=0,1,2")
+    assert len(released) == 513 and set(map(run_id, configs)) == released
