@@ -87,7 +87,10 @@ def test_columns_and_their_texts_match(study):
     results, history = lewis_hydra.load_results(), lewis_hydra.load_history()
     comparison = lewis_hydra.compare(by="run_id", metric="topsim")
     summary = json.loads(command("results", "--summary", "--format", "json").out)[0]
-    measured = {c for c in results if not is_key(c) and "." not in c} | {"parent.setting"}
+    measured = {c for c in results if not is_key(c) and "." not in c} | {
+        "parent.setting",
+        "missing_corrections",
+    }
     assert "parent.setting" in results and {"far_acc", f"far_acc{OF_ALL}"} < summary.keys()
     last_logged = {"generation", "loss_prior", "cost_prior"}
     found = {
