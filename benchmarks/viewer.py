@@ -17,7 +17,7 @@ from bookkeeping import SEEDS, SETTINGS, fill
 from measuring import report
 from playwright.sync_api import sync_playwright
 
-from lewis_hydra.store import Store
+from lewis_hydra.store import Store, formats
 from lewis_hydra.viewer.watching import WatchedStore
 
 ROUNDS = 3
@@ -60,6 +60,14 @@ def one_round(browser, outputs, run_id):
     return seconds
 
 
+def add_checksums(outputs):
+    """`fill` writes runs as version 0.1.0 did. Give them the files of today."""
+    for run_id, folder in Store.at(outputs).folders().items():
+        folder.write_config(folder.config(), {})
+        (folder.path / "result.json").write_bytes(formats.encode_result(folder.result(), run_id))
+    time.sleep(3)  # the viewer reads a file that is only just written again
+
+
 def idle_refresh(outputs):
     watched = WatchedStore(str(outputs))
     watched.refresh()
@@ -75,6 +83,7 @@ def measure(browser, outputs):
     rows = {}
     for seeds in (range(SEEDS), range(SEEDS, 10 * SEEDS)):
         fill(outputs, seeds)
+        add_checksums(outputs)
         rounds = [one_round(browser, outputs, run_id) for _ in range(ROUNDS)]
         best = {name: min(seconds[name] for seconds in rounds) for name in rounds[0]}
         best["a refresh that finds no change"] = idle_refresh(outputs)

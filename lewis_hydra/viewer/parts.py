@@ -173,6 +173,7 @@ def grid(name: str, definitions: list[Json], rows: Sequence[Json], lines: int = 
         {field: plain(row.get(field)) for field in fields} | {LINK: row.get(LINK, str(place))}
         for place, row in enumerate(rows)
     ]
+    headers = 1 + any("children" in column for column in definitions)
     linked = bool(rows) and LINK in rows[0]
     return AgGrid(
         id={"grid": name},
@@ -191,5 +192,5 @@ def grid(name: str, definitions: list[Json], rows: Sequence[Json], lines: int = 
             "localeText": {"noRowsToShow": "Nothing matches"},
         },
         className="linked" * linked,
-        style={"height": _ROW_PIXELS * (min(max(len(rows), 2), lines) + 1) + 22},
+        style={"height": _ROW_PIXELS * (min(max(len(rows), 2), lines) + headers) + 24},
     )

@@ -107,17 +107,21 @@ class WatchedStore:
         fragile = ["running"] if alive == self._alive else [*LIVE, "unstarted", "interrupted"]
         self._alive = alive
         reader = RecordReader(folders, self.sweeps, self.live_owners)
-        readings = {}
-        for run_id, folder in folders.items():
+        warnings: list[str] = []
+
+        def current(run_id: str, folder: RunFolder) -> _Reading:
             stamp = _stamp_of(folder)
             known = self._readings.get(run_id)
             same = known and known.stamp == stamp and known.folder.path == folder.path
             if known and same and stamp.settled and _status(known) not in fragile:
-                readings[run_id] = known
-            else:
-                readings[run_id] = _read(folder, stamp, reader)
-        self._readings = readings
-        self.folders = {run_id: reading.folder for run_id, reading in readings.items()}
+                return known
+            warnings.clear()
+            run = reader.read(folder)
+            return _Reading(stamp, _RememberedFolder(folder.path), run, [*warnings], time.time())
+
+        with warnings_to(warnings.append):
+            self._readings = {run_id: current(run_id, folder) for run_id, folder in folders.items()}
+        self.folders = {run_id: reading.folder for run_id, reading in self._readings.items()}
 
     def _refresh_sweeps(self) -> None:
         stamp = _Stamp.of(self.store.root, ".", "sweeps")
@@ -179,13 +183,6 @@ class WatchedStore:
     def command(self, *words: str, options: list[str]) -> str:
         """Write a command of ours on this store, for the folder in which the viewer was started."""
         return shlex.join(["lewis-hydra", *words, self.outputs, *options])
-
-
-def _read(folder: RunFolder, stamp: _Stamp, reader: RecordReader) -> _Reading:
-    warnings: list[str] = []
-    with warnings_to(warnings.append):
-        run = reader.read(folder)
-    return _Reading(stamp, _RememberedFolder(folder.path), run, warnings, time.time())
 
 
 def _status(reading: _Reading) -> str:

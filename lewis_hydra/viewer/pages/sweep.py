@@ -182,7 +182,7 @@ class _Results:
             value = as_typed(values[key])
             traces.append(charts.points(own, x, y, names[value][:30], colours[value]))
         scale = {"type": "linear" if all(is_number(run[x]) for run in runs) else "category"}
-        pool = ["--pool"] if x in self.keys and self._compare([x], y).pool else []
+        pool = _pool_option(self._compare([x], y)) if x in self.keys else []
         return [
             charts.chart("scatter", traces, x, y, scale, legend=key),
             parts.note("Each mark is a run, and is hollow if that did not converge."),
@@ -203,9 +203,9 @@ class _Results:
         """Compare as `compare` does. An uneven grid is pooled, which the warnings then say."""
         if not self.done:
             raise UserError(_NONE_FINISHED)
-        comparison = compare_runs(self.selection.runs, keys, [metric])
-        if comparison.obstacle and not comparison.differences.versioned:
-            comparison = replace(comparison, pool=True)
+        comparison = compare_runs(self.selection.runs, keys, [metric], pool=True)
+        if comparison.differences.versioned:  # two versions of code are not averaged unasked
+            comparison = replace(comparison, pool=False)
         if comparison.obstacle:
             raise UserError(comparison.obstacle)
         return comparison
@@ -220,11 +220,16 @@ class _Results:
 
     def _below(self, comparison: Comparison, caption: str, *options: str) -> list[Any]:
         words = ["--by", ",".join(comparison.keys), "--metric", *comparison.metrics]
-        words += ["--pool"] * comparison.pool
+        pool = _pool_option(comparison)
         return [
-            parts.note(" ".join([caption, *comparison.warnings]), "caution" * comparison.pool),
-            self.selection.command("compare", *words, *options),
+            parts.note(" ".join([caption, *comparison.warnings]), "caution" * len(pool)),
+            self.selection.command("compare", *words, *pool, *options),
         ]
+
+
+def _pool_option(comparison: Comparison) -> list[str]:
+    """Return `--pool` if `compare` needs it."""
+    return ["--pool"] if comparison.differences.unequal else []
 
 
 def _card(title: str, controls: list[Any], content: Callable[[], list[Any]]) -> Any:
