@@ -1,6 +1,6 @@
 """Run a test on drawn combinations of the features, each in a folder of its own.
 
-LEWIS_HYDRA_DRAWS=50 makes every test go on until 50 of its draws have trained, and
+LEWIS_HYDRA_DRAWS=50 runs every case of every test, until 50 of its draws have trained.
 LEWIS_HYDRA_FIRST_DRAW=17 begins at the draw with that number, such as one that failed.
 """
 
@@ -24,6 +24,7 @@ from tests.invariants.features import FEATURES, TINY
 from tests.invariants.files import write_files
 
 TRIES = 6  # for each draw that must train
+DENSITIES = (1, 1, 0.5)  # factors on the features' chances: fewer are more seldom refused
 _NOT_COMPUTED = ("train_seconds", "seconds", "provenance", "files", "checksums")
 
 
@@ -44,24 +45,30 @@ class NothingToTestError(Exception):
     """A draw has trained, but could not have broken the invariant."""
 
 
-def drawn(draws, each=None):
+def drawn(draws, each=None, usually=None):
     """Make a test of a function of a `Draw`, which fails unless so many draws train and pass.
 
     With `each`, a dictionary, there is a test for each of its values, which the function gets too.
+    `usually` names the only ones that are run unless LEWIS_HYDRA_DRAWS is set, to keep CI short.
     """
     wanted = int(os.environ.get("LEWIS_HYDRA_DRAWS", draws))
     first = int(os.environ.get("LEWIS_HYDRA_FIRST_DRAW", "0"))
+    cases = list(each or ["any"])
+    if usually and "LEWIS_HYDRA_DRAWS" not in os.environ:
+        cases = usually
 
     def make_test(check):
         @pytest.mark.slow
-        @pytest.mark.parametrize("case", each or ["any"])
+        @pytest.mark.parametrize("case", cases)
         def test(case, tmp_path, monkeypatch, caplog, record_property):
             monkeypatch.setattr(LocalBackend, "train", InProcessBackend.train)  # workers are slow
             caplog.set_level(logging.WARNING)
             ends = Counter()
             failures = []
+            refusals = Counter()
             for number in range(first, first + TRIES * (wanted + 2)):
-                draw = Draw(f"{check.__name__} {case} {number}", caplog)
+                density = DENSITIES[number % len(DENSITIES)]
+                draw = Draw(f"{check.__name__} {case} {number}", density, caplog)
                 (tmp_path / str(number)).mkdir()
                 monkeypatch.chdir(tmp_path / str(number))
                 monkeypatch.setattr(sys, "path", list(sys.path))
@@ -71,7 +78,8 @@ def drawn(draws, each=None):
                     ends["passed"] += 1
                 except (RefusedError, NothingToTestError) as error:
                     ends[type(error).__name__] += 1
-                except Exception:
+                    refusals[str(error)] += 1
+                except (Exception, pytest.fail.Exception):
                     ends["failed"] += 1
                     failures.append(
                         f"Draw {number}: {draw.last_launch}\n{traceback.format_exc(-2)}"
@@ -79,9 +87,10 @@ def drawn(draws, each=None):
                 if ends["passed"] + ends["failed"] == wanted:
                     break
             record_property("draws", dict(ends))
+            record_property("refusals", dict(refusals))
             if failures:
                 pytest.fail("\n".join(failures), pytrace=False)
-            assert ends["passed"] == wanted, f"too few draws have trained: {dict(ends)}"
+            assert ends["passed"] == wanted, f"too few draws have trained: {dict(refusals)}"
 
         return test
 
@@ -91,14 +100,15 @@ def drawn(draws, each=None):
 class Draw:
     """One combination of features, which can be launched with further words."""
 
-    def __init__(self, seed, caplog):
+    def __init__(self, seed, density, caplog):
         self.chance = random.Random(seed)
         self.seed = seed
         self.caplog = caplog
         self.last_launch = ""
         self.options = {}  # by feature
         for name, feature in FEATURES.items():
-            if random.Random(f"{seed} {name}").random() < feature.chance:  # new rows move no others
+            own = random.Random(f"{seed} {name}")  # so that a new row moves no other
+            if own.random() < density * feature.chance:
                 self.include(name)
 
     def include(self, name, containing=""):
