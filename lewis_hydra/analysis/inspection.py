@@ -11,7 +11,7 @@ import numpy as np
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.dictionary import dictionary
 from lewis_hydra.metrics.information import position_information
-from lewis_hydra.metrics.language import PAD, Language, row_numbers
+from lewis_hydra.metrics.language import PAD, ROUND, Language, row_numbers
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.languages import language_rows, stored_guesses, stored_languages
@@ -90,6 +90,11 @@ class Inspection:
         distinct = len(set(own) - _OUR_COLUMNS) == len(numbered)
         return own if distinct else numbered
 
+    @property
+    def unit(self) -> str:
+        """What a run's rows are: inputs, or rounds if Sender sees what is dealt."""
+        return "rounds" if ROUND in self.language.labels else "inputs"
+
     def value(self, attribute: int, code: int) -> str | int:
         return self.names.values[attribute][code] if self.names else int(code)
 
@@ -119,7 +124,7 @@ class Inspection:
             starts = np.linspace(0, max(0, total - 4), ceil(samples / 4), dtype=int)
             rows = rows[np.unique(np.add.outer(starts, range(4)))[:samples]]
         listed = [self._row(row) for row in rows.tolist()]
-        kind = "rows" if self.symbols else "training inputs"
+        kind = "rows" if self.symbols else f"training {self.unit}"
         return CaptionedTable("messages", f"Messages for {len(listed)} of {total} {kind}", listed)
 
     def _held_out(self, samples: int) -> list[CaptionedTable]:
@@ -132,7 +137,7 @@ class Inspection:
             row | {"guess": _spaced(row["guess"])} if isinstance(row["guess"], tuple) else row
             for row in rows[:samples]
         ]
-        caption = f"Held-out inputs: {len(listed)} of {len(rows):,}"
+        caption = f"Held-out {self.unit}: {len(listed)} of {len(rows):,}"
         if rows[0]["correct"] is None:
             caption += (
                 ". Receiver's guesses were not stored, and need this run's own code: "
@@ -199,8 +204,9 @@ class Inspection:
         """
         language = self.language
         rows = np.arange(len(language))
-        if self.attributes and language.features is None:
-            pairs = row_numbers(np.hstack([language.messages, language.inputs]))
+        inputs = language.inputs if language.features is None else self.objects
+        if inputs is not None and np.size(inputs):
+            pairs = row_numbers(np.column_stack([language.messages, inputs]))
             rows = np.sort(np.unique(pairs, return_index=True)[1])
         which = row_numbers(language.messages[rows])
         counts = np.bincount(which)
@@ -218,7 +224,8 @@ class Inspection:
     def _row(self, row: int) -> Json:
         weights = self.language.weights
         frequency = {} if weights is None else {"frequency": float(weights[row])}
-        return self._input(row) | frequency | {"message": self._message(row)}
+        labels = {name: int(values[row]) for name, values in self.language.labels.items()}
+        return self._input(row) | frequency | labels | {"message": self._message(row)}
 
     def _values(self, row: int) -> tuple[str | int, ...]:
         return tuple(starmap(self.value, enumerate(self.language.inputs[row])))

@@ -94,12 +94,13 @@ class Run:
         `inputs` is [..., attributes or features]. Attributes are given as numbers from 0, and the
         values of your own data are numbered in sorted order. A message has -1 after its end. In a
         population, `sender` says which Sender speaks, counting from 1.
+
+        With `game.sender_sees=candidates`, it is [..., candidates, attributes or features], with
+        the target first. If your task deals, it is what `deal` returns as `inputs`.
         """
         return self._players.speak(inputs, sender)
 
-    def listen(
-        self, messages: ArrayLike, seen: ArrayLike | None = None, *, receiver: int = 1
-    ) -> NDArray[Any]:
+    def listen(self, messages: ArrayLike, seen: Any = None, *, receiver: int = 1) -> NDArray[Any]:
         """Return Receiver's greedy guesses for some messages.
 
         They are numbers as `speak` returns them, [..., c_len], or text as `language` has it: one
@@ -109,6 +110,8 @@ class Run:
         candidates, attributes or features], and a guess is a candidate's index. In your own task,
         `seen` is its context, and a guess is Receiver's output. In a population, `receiver` says
         which Receiver listens, counting from 1.
+
+        If your task deals, `seen` is its `candidates` or its `context`, or a dictionary of both.
         """
         symbols = _as_symbols(messages, self._config.channel.c_len)
         return self._players.listen(symbols, seen, receiver)
@@ -124,6 +127,9 @@ class Run:
         `object` that was picked. In discrimination it comes from one trial, whereas the accuracy
         comes from many. Your own task has only `correct`. In a population, these are the first
         Sender's messages and its first Receiver's guesses.
+
+        If Sender sees the candidates, or your task deals, there is a row for each round that the
+        accuracies are reported on. It also has the round's number, `dealt_round`, and its labels.
 
         `score` takes it as it is, and measures all the rows that you give it. The run's own scores
         are those of `score(run.language(), where={"split": "train"})`.

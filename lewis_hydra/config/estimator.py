@@ -35,7 +35,8 @@ _ANNEALED = Condition(
 )
 _SEVERAL_TRIALS = Condition(
     lambda c: c.can_deal_several_trials,
-    "it needs candidates with game.distractors=fresh, and without game.shared_attributes",
+    "it needs candidates with game.distractors=fresh, and without game.shared_attributes or "
+    "game.sender_sees",
 )
 _COLUMN_IS_FREE = Condition(
     lambda c: "estimator" not in (c.methods or ()),

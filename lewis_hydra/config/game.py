@@ -5,7 +5,7 @@ from math import inf, prod
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from lewis_hydra.config.keys import Condition, hashed, operational, optional
-from lewis_hydra.config.kinds import FAST, ON_CPU, OWN_TASK, TASKS, TaskKind
+from lewis_hydra.config.kinds import DEALT_TASK, FAST, IN_CONTEXT, ON_CPU, OWN_TASK, TASKS, TaskKind
 from lewis_hydra.errors import UserError
 
 if TYPE_CHECKING:
@@ -38,6 +38,15 @@ _TESTED = Condition(lambda c: c.game.n_train != c.game.n_inputs, "nothing is tes
 _WITH_FEATURES = Condition(lambda c: c.game.has_features, "the inputs have no features")
 
 
+class Deals(TypedDict):
+    """The shape of what the agents see of one round, in a task that deals its own."""
+
+    inputs: list[int]  # [n] or [objects, n]
+    context: NotRequired[list[int]]  # [n]
+    candidates: NotRequired[list[int]]  # [k, n]
+    labels: list[str]  # their names
+
+
 class Found(TypedDict):
     """What planning found in `game.data` or `game.task`."""
 
@@ -47,6 +56,7 @@ class Found(TypedDict):
     splits: dict[str, int] | None  # their sizes, if the objects came already split
     image: NotRequired[list[int]]  # [channels, height, width]
     input_values: NotRequired[list[int]]  # as `values`, if Sender sees other whole numbers
+    deals: NotRequired[Deals]
     meanings: NotRequired[int]  # how many there are, if some inputs of a task share one
     shares: NotRequired[dict[str, int]]  # each split's size then, since those stay together
     names: NotRequired[str]  # the stored copy of the user's words for them
@@ -151,6 +161,17 @@ class GameConfig:
     such a trial has fewer candidates.
     """
 
+    sender_sees: str = optional(
+        "target",
+        choices={"target": FAST, "candidates": FAST},
+        allowed_if=[_WITH_CANDIDATES, _FRESH],
+    )
+    """In discrimination, whether Sender sees only the `target`, or all the `candidates`. It then
+    gets [batch, candidates, n_features] with the target first, and the order of the others tells it
+    nothing. An input may then have many messages, so the language has a row for each trial that is
+    reported. See docs/guide/context.md.
+    """
+
     data: str | None = optional(None, names="file", engines=FAST)
     """A file of your own objects to talk about. They take the place of the paper's inputs. It may
     be a table, an `.npy` or `.npz` file, word vectors, or one of EGG's files:
@@ -219,6 +240,8 @@ class GameConfig:
     - `split` is optional, with a name for each row, as in `game.data`.
     - `extras(output, target)` is optional, and returns a dictionary of [batch] values. Each mean is
       logged at every evaluation as `metric_NAME`, `metric_NAME_val` and `metric_NAME_test`.
+    - `deal(items)` is optional, and makes a new round for each of these rows of `attributes`. It
+      takes the place of `inputs`, `targets` and `context`: see docs/guide/context.md.
 
     The arrays are read when the launch is planned, with the random generators seeded by
     `game.split_seed`. They are stored and enter the id. Rows that agree in everything are one
@@ -254,7 +277,34 @@ class GameConfig:
 
     @property
     def task_kind(self) -> TaskKind:
-        return TASKS[self.name] if self.task is None else OWN_TASK
+        if self.task is not None:
+            return DEALT_TASK if self.deals else OWN_TASK
+        kind = TASKS[self.name]
+        return IN_CONTEXT if kind.has_candidates and self.sender_sees == "candidates" else kind
+
+    @property
+    def deals(self) -> Deals | None:
+        return self.found.get("deals") if self.found else None
+
+    @property
+    def sender_sees_deal(self) -> bool:
+        return self.task_kind.sender_sees_deal
+
+    @property
+    def sender_sees_set(self) -> bool:
+        return len(self.deals["inputs"]) == 2 if self.deals else self.sender_sees_deal
+
+    @property
+    def set_size(self) -> int:
+        """The most objects that Sender sees at once."""
+        if not self.sender_sees_set:
+            return 1
+        return self.deals["inputs"][0] if self.deals else self.most_candidates
+
+    @property
+    def inputs_are_one_hot(self) -> bool:
+        """Whether an object is shown to an agent as its values, each one-hot."""
+        return not (self.has_features or self.deals)
 
     @property
     def sizes(self) -> list[int]:
@@ -295,11 +345,13 @@ class GameConfig:
         Then nothing can be tested, since Sender has no way to know a value that it never saw.
         """
         n_meanings = (self.found and self.found.get("meanings")) or self.n_inputs
-        return not self.has_features and self.sizes == [n_meanings]
+        return self.inputs_are_one_hot and self.sizes == [n_meanings]
 
     @property
     def n_features(self) -> int:
         """The width of what Sender sees. Smaller attributes are padded to the largest."""
+        if self.deals:
+            return self.deals["inputs"][-1]
         if self.found and self.has_features:
             return self.found["features"]
         return len(self.input_sizes) * max(self.input_sizes)
@@ -325,6 +377,8 @@ class GameConfig:
 
     def candidates_in(self, split: str) -> int:
         """Return how many candidates a trial of this split has, or 0 in a task without any."""
+        if self.deals:
+            return self.deals.get("candidates", [0])[0]
         return (self.test_candidates if split != "train" else None) or self.candidates or 0
 
     @property
@@ -370,6 +424,8 @@ class GameConfig:
             )
         if self.task_kind.has_candidates:
             self._check_candidates(config.batch_size)
+        if self.sender_sees_deal:
+            self._check_teaching(config)
 
     def check_size(self) -> None:
         """Refuse a game that has too many inputs to list."""
@@ -378,6 +434,20 @@ class GameConfig:
             raise UserError(
                 f"{f'game.values={self.values}' if self.values else grid} make too many inputs: "
                 f"the limit is {MAX_INPUTS:,}, or a game.sample of that many out of fewer than 2^62"
+            )
+
+    def _check_teaching(self, config: "Config") -> None:
+        """Refuse what takes a Sender for a table with one message for each input."""
+        game = "a game.task that deals" if self.deals else "game.sender_sees=candidates"
+        refused = {
+            "parent": config.parent,
+            "population.generations": config.population.generations > 1,
+            "language": config.language and not self.deals,  # or the key would change nothing
+        }
+        for key in filter(refused.__getitem__, refused):
+            raise UserError(
+                f"{key} cannot be combined with {game}: it hands on one message for each input, "
+                "and here the message depends on the round"
             )
 
     def _check_frequencies(self) -> None:

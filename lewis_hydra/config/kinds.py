@@ -30,6 +30,7 @@ class Kind:
 class TaskKind(Kind):
     has_candidates: bool = False  # Receiver picks among inputs that it sees
     names_attributes: bool = False  # Receiver names every attribute of the input
+    sender_sees_deal: bool = False  # so one input may get many messages
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ TASKS = {
     ),
 }
 OWN_TASK = TaskKind("game.tasks.custom.CustomTask")  # that of `game.task`
+DEALT_TASK = TaskKind("game.tasks.dealt.DealtTask", sender_sees_deal=True)  # if it has a `deal`
+IN_CONTEXT = TaskKind(  # that of `game.sender_sees=candidates`
+    "game.tasks.discrimination.DiscriminationInContext", has_candidates=True, sender_sees_deal=True
+)
 
 ESTIMATORS = {
     "reinforce": EstimatorKind("training.estimators.make_reinforce", FAST, has_baseline=True),

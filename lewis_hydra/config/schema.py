@@ -118,8 +118,7 @@ class Config:
     module that neither it nor `__init__` makes cannot be loaded, and the run then starts again.
 
     In a population, one instance serves all the pairs, so a method that has a `setup` is refused
-    there. A method that has only a `cost` runs on the `shared` engine. One with a `loss`, a `setup`
-    or an `after_step` needs `reference`.
+    there.
     """
 
     probes: Any = operational(None, names="classes")
@@ -243,10 +242,10 @@ class Config:
 
     @property
     def can_deal_several_trials(self) -> bool:
-        """Whether there are distractors, and they are drawn at random."""
+        """Whether there are distractors that are drawn at random, and Sender does not see them."""
         game = self.game
         at_random = game.distractors == "fresh" and game.shared_attributes is None
-        return game.task_kind.has_candidates and at_random
+        return game.task_kind.has_candidates and at_random and not game.sender_sees_deal
 
     @property
     def users_code_meets_candidates(self) -> bool:

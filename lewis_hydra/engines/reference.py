@@ -25,9 +25,9 @@ class ReferenceEngine(Engine):
         with tensor_float_32(self.precision == "tf32"):
             return step.backward(turn, batch)
 
-    def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
+    def speak(self, sender: nn.Module, trial: Trial) -> Tensor:
         with tensor_float_32(False):
-            return self.round.speak(sender, self.round.inputs_of(items), items)
+            return self.round.speak(sender, self.round.inputs_of(trial), trial.items)
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         with tensor_float_32(False):

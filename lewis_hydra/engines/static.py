@@ -39,10 +39,11 @@ class StaticStep:
 
     def __call__(self, turn: Turn, batch: Batch) -> None:
         if self.buffers is None:
-            self.buffers = Batch(*(t.new_zeros((self.rows, *t.shape[1:])) for t in batch))
+            copies = batch.trial.copies
+            self.buffers = batch.map(lambda t: t.new_zeros((self.rows, *t.shape[1:])), copies)
         # A short batch leaves older rows behind it, which a weight of 0 takes out of the loss.
         rows = len(batch.items)
-        for buffer, values in zip(self.buffers, batch, strict=True):
+        for buffer, values in zip(self.buffers.tensors(), batch.tensors(), strict=True):
             buffer[:rows] = values
         if rows < self.rows:
             self.buffers.weight[rows:].zero_()

@@ -65,7 +65,7 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
         splits = {name: items[np.isin(meanings, own)] for name, own in of_meanings.items()}
     else:
         # Sender cannot know a one-hot value that it never saw; features need no such care.
-        covered = game.split == "text" and not game.has_features
+        covered = game.split == "text" and game.inputs_are_one_hot
         spare = _spare(attributes[items], game) if covered else np.arange(len(items))
         test, validation, _ = np.split(spare, [game.n_test, game.n_test + game.n_validation])
         train = np.delete(items, np.concatenate([test, validation]))
@@ -76,7 +76,7 @@ def make_objects(game: GameConfig, arrays: Arrays) -> Objects:
 def _one_row_for_each_meaning(game: GameConfig, arrays: Arrays) -> tuple[GameConfig, Arrays]:
     """Return the game and the arrays of a task's meanings, which are what is split."""
     _, first = np.unique(arrays["meanings"], return_index=True)
-    features = game.n_features if game.has_features else 0
+    features = 0 if game.inputs_are_one_hot else game.n_features
     found = Found(inputs=len(first), values=game.sizes, features=features, splits=None)
     game = replace(game, found=found, frequencies="uniform")
     return game, {"attributes": arrays["attributes"][first]}

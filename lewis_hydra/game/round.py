@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from lewis_hydra.config import Config
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import Receiver
+from lewis_hydra.game.agents.sets import one_by_one
 from lewis_hydra.game.channel import content, make_channel, one_hot
 from lewis_hydra.game.states import last_state, recording_states
 from lewis_hydra.game.tasks.base import Task, Trial, View
@@ -54,7 +55,7 @@ class Play:
     weight: Tensor
     """Each row's share of the loss, [batch]."""
     inputs: Tensor
-    """The inputs as Sender saw them, [batch, n_features]."""
+    """The inputs as Sender saw them, [batch, n_features] or [batch, objects, n_features]."""
     said: Tensor  # [batch, c_len, symbols] all that Sender chose, even after an end symbol
     message: Tensor
     """The message, [batch, c_len, symbols]. It is one-hot, and zeros after its end."""
@@ -116,6 +117,11 @@ class Play:
         These are the attributes, the target's place among the candidates, or your task's `targets`.
         """
         return self.round.task.targets_of(self.trial)
+
+    @property
+    def labels(self) -> dict[str, Tensor]:
+        """The `labels` that your task's `deal` returned, each [batch]."""
+        return dict(self.trial.labels)
 
     @property
     def sender_state(self) -> Tensor:
@@ -199,7 +205,7 @@ class Round:
 
         `choose` picks each symbol, and `corruption` is what `Channel.draw_noise` gave.
         """
-        inputs = self.inputs_of(trial.items)
+        inputs = self.inputs_of(trial)
         with recording_states(sender) as sender_states:
             said, log_probs = self.sample_message(sender, inputs, choose, trial.items)
         message = self.channel.cut(said)
@@ -209,10 +215,14 @@ class Round:
         states = sender_states, receiver_states
         return Play(self, sender, receiver, trial, weight, *speech, *reception, states)
 
-    def inputs_of(self, items: Tensor) -> Tensor:
+    def inputs_of(self, trial: Trial) -> Tensor:
         """Return what Sender sees. A learner's Sender does not look, and so has no view."""
-        inputs = self.task.inputs_of(items)
-        return inputs if self.view is None or self.config.is_learner else self.view(inputs)
+        inputs = self.task.scene(trial)
+        if self.view is None or self.config.is_learner:
+            return inputs
+        if self.config.game.sender_sees_set:
+            return one_by_one(self.view, inputs)
+        return self.view(inputs)
 
     def sample_message(
         self, sender: nn.Module, inputs: Tensor, choose: Choose, items: Tensor | None = None

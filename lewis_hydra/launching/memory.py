@@ -124,6 +124,7 @@ def _parts(config: Config) -> dict[str, float]:
     copies = 3 if plays_on_trees(config) else 10
     logits = messages * (copies * channel.c_len * channel.n_symbols + 3 * game.n_features)
     candidates = messages * config.trials_per_message * game.candidates_in("train")
+    objects = messages * game.set_size * game.sender_sees_set
     states = weights = embeddings = 0
     for (_, hidden, layers), embedding, count in (
         (agent.of_sender, agent.sender_embedding, senders),
@@ -136,13 +137,17 @@ def _parts(config: Config) -> dict[str, float]:
     languages = senders * game.n_inputs * channel.c_len
     if config.population.generations > 1:
         languages *= 2  # the last generation's are kept, to be imitated
+    in_scenes = 3 * candidates * agent.of_receiver.hidden + objects * 2 * agent.of_sender.hidden
+    scene = "game.candidates, estimator.trials_per_message"
+    if game.deals:  # the messages of one round share its hidden layers
+        in_scenes //= config.estimator.messages_per_input
+        in_scenes += (objects + candidates) * game.n_features
+        scene = "the number of objects that game.task deals"
     # A float has 4 bytes and a symbol 8. A weight comes with its gradient and two moments.
     return {
         "channel.c_voc, channel.c_len or training.batch_size": 4 * logits,
         "training.batch_size, agent.hidden or channel.c_len": 4 * states,
-        "game.candidates, estimator.trials_per_message or training.batch_size": (
-            4 * 3 * candidates * agent.of_receiver.hidden
-        ),
+        f"{scene} or training.batch_size": 4 * in_scenes,
         "agent.hidden, agent.layers or the population": 16 * weights,
         "the agents' embeddings, channel.c_voc or the population": 16 * embeddings,
         "population.senders, channel.c_len or the number of inputs": 8 * languages,

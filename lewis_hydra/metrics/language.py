@@ -1,7 +1,7 @@
 """Hold a language as two integer arrays, its inputs and its messages."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -13,6 +13,7 @@ from lewis_hydra.metrics.features import Standardizer
 Codes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 PAD = -1
+ROUND = "dealt_round"  # the first label in a run's files: it numbers the rounds of all its splits
 
 
 class UndefinedError(Exception):
@@ -28,6 +29,7 @@ class Language:
     features: NDArray[np.floating[Any]] | None = None  # [n, features] if Sender saw these
     weights: NDArray[np.floating[Any]] | None = None  # [n] how frequent each row is
     standardizer: Standardizer | None = None  # if Sender saw the features through one
+    labels: dict[str, Codes] = field(default_factory=dict)  # each [n], if the rows are dealt rounds
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -57,6 +59,7 @@ class Language:
             messages=self.messages[rows],
             features=None if self.features is None else self.features[rows],
             weights=None if self.weights is None else self.weights[rows],
+            labels={name: values[rows] for name, values in self.labels.items()},
         )
 
     def seen_features(self) -> Floats:

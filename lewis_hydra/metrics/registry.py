@@ -123,8 +123,12 @@ def expand(chosen: str | Iterable[str] | None, key: str = "metrics.more") -> tup
 
 
 def metric_of(column: str) -> Metric | None:
-    """Find the metric behind a column of scores. `ami_a2` is `ami` for the second attribute."""
-    return REGISTRY.get(re.sub(r"_a\d+$", "", column))
+    """Find the metric behind a column of scores.
+
+    `ami_a2` is `ami` for the second attribute, and `nmi_by_shared_2` is `nmi` over the rounds whose
+    label `shared` is 2.
+    """
+    return REGISTRY.get(re.sub(r"(_a|_by_\w+_)\d+$", "", column))
 
 
 def scores_in(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from lewis_hydra.metrics.registry import REGISTRY, USUAL, scores_in
 from lewis_hydra.metrics.topsim import rows_compared
 
 PERMUTED_TOPSIM_ROWS = 2000
+MAX_LABEL_VALUES = 12  # a label that has more gets no columns of its own
 
 Scores = dict[str, Any]
 
@@ -57,16 +58,30 @@ def score(
     chosen = MetricOptions(**options)
     scores: Scores = {}
     undefined = {}
+    more = list(more)
     for name in dict.fromkeys([*usual, *more]):
         try:
             scores |= measure(name, language, chosen)
         except UndefinedError as reason:
             scores[name] = None
             undefined[name] = str(reason)
+    scores |= _by_label(language, more, chosen)
     rows = rows_compared(language, chosen)
     sampled = rows < len(language) and scores.get("topsim") is not None
     sample = {"rows": rows, "seed": chosen.seed} if sampled else None
     return scores | {"topsim_sample": sample, "undefined": undefined}
+
+
+def _by_label(language: Language, names: list[str], options: MetricOptions) -> Scores:
+    """Apply these metrics to the rounds with each value of each label."""
+    scores: Scores = {}
+    for label, of_rows in language.labels.items():
+        values = np.unique(of_rows)
+        for value in values if names and len(values) <= MAX_LABEL_VALUES else ():
+            some = replace(language, labels={}).take(np.flatnonzero(of_rows == value))
+            measured = score(some, usual=names, **vars(options))
+            scores |= {f"{name}_by_{label}_{value}": measured[name] for name in names}
+    return scores
 
 
 def score_senders(languages: Sequence[Language], **options: Any) -> Scores:

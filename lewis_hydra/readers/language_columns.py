@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.metrics.language import Codes, Language, row_numbers
+from lewis_hydra.metrics.language import ROUND, Codes, Language, row_numbers
 from lewis_hydra.readers.cells import numbers
 from lewis_hydra.readers.columns import ATTRIBUTE, POOLING, AttributeGuess, numbered
 from lewis_hydra.readers.options import ReadOptions, hint
@@ -23,7 +23,14 @@ _GROUP = re.compile(
 )
 # In a run's language, 0 is an ordinary symbol and an empty cell is a message.
 AS_A_RUN_WRITES = {"end": "none", "allow_empty": True, "one_hot": ("none",)}
-_RUNS_COLUMNS = ("object", "name", "frequency", "message", "message_1")  # after the attributes
+_RUNS_COLUMNS = (
+    "object",
+    "name",
+    "frequency",
+    ROUND,
+    "message",
+    "message_1",
+)  # after the attributes
 _ADVICE = "name the attributes with --attributes, and what tells several languages apart with --by"
 
 
@@ -51,6 +58,12 @@ def as_a_runs_file(table: Table) -> Table:
     attributes = list(takewhile(lambda name: name not in _RUNS_COLUMNS, table.header))
     others = ",".join(table.header[len(attributes) :])
     objects = _objects(table.columns[len(attributes)]) if others.startswith("object,") else None
+    has_rounds = ROUND in table.header
+    # One run has no two rows of one object, or else of one round.
+    ids = table.columns[table.header.index(ROUND)] if has_rounds else objects
+    if ids is None or len(set(ids)) < len(ids):
+        objects = None
+    others = re.sub(rf"{ROUND},(\w+,)*?(?=message(_1)?\b)", "", others, count=1)
     implied: dict[str, object] = {
         "attributes": tuple(attributes) or ("none",),
         "one_hot": ("none",),
@@ -63,8 +76,8 @@ def as_a_runs_file(table: Table) -> Table:
             "keep_case": True,
         }
     elif (
-        re.fullmatch(r"object,(name,)?(frequency,)?message(_1)?", others)
-        and objects is not None
+        re.fullmatch(r"(object,)?(name,)?(frequency,)?message(_1)?", others)
+        and (objects is not None or has_rounds)
         and not any(map(POOLING.fullmatch, attributes))
     ):
         implied["message"] = (table.header[-1],)
@@ -75,9 +88,9 @@ def as_a_runs_file(table: Table) -> Table:
 
 
 def _objects(cells: list[object]) -> Codes | None:
-    """Read a run's column `object`, or return None unless it has distinct whole numbers."""
+    """Read a run's column `object`, or return None unless it has only whole numbers."""
     texts = [str(cell) for cell in cells]
-    if len(set(texts)) < len(texts) or not all(re.fullmatch("[0-9]{1,18}", text) for text in texts):
+    if not all(re.fullmatch("[0-9]{1,18}", text) for text in texts):
         return None
     return np.array(texts, np.int64)
 

@@ -26,10 +26,10 @@ from lewis_hydra.game.agents.sender_receiver import (
     Receiver,
     Sender,
 )
+from lewis_hydra.game.agents.sets import SetEncoder
 from lewis_hydra.game.objects import make_objects
 from lewis_hydra.game.round import Round
 from lewis_hydra.game.tasks.base import Task
-from lewis_hydra.game.tasks.custom import CustomTask
 from lewis_hydra.metrics.language import PAD
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
@@ -135,11 +135,11 @@ class RunParts:
         game = self.config.game
         device = self.hardware.device
         objects = make_objects(game, load_arrays(game, self.store))
+        make: Callable[..., Task] = game.task_kind.load()
         if game.task is None:
-            task: Task = game.task_kind.load()(config, objects, device)
-            return task
+            return make(config, objects, device)
         with sources.user_errors("game.task", game.task):
-            return CustomTask(config, objects, device, make_rules(game, self.store)[0])
+            return make(config, objects, device, make_rules(game, self.store)[0])
 
     def engine(self, config: Config, rows: int) -> Engine:
         make = load_engine(self.hardware.path)
@@ -163,7 +163,12 @@ class RunParts:
         def keywords() -> dict[str, Any]:
             encoder, width = self._encoder()
             # PyTorch's own scale takes every input to be active, but few of a one-hot's are.
-            active = width if game.has_features else self._active_inputs(encoder)
+            active = self._active_inputs(encoder) if game.inputs_are_one_hot else width
+            if game.sender_sees_set:
+                target_is_first = game.task_kind.has_candidates
+                encoder = SetEncoder(encoder, width, agent.of_sender.hidden, target_is_first)
+                width = encoder.width
+                active = 1 + active * target_is_first
             own = {"n_features": width, "embedding": agent.sender_embedding, "encoder": encoder}
             input_std = agent.input_gain and agent.input_gain / active**0.5
             return self._network(agent.of_sender) | own | {"input_std": input_std}

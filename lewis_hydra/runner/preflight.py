@@ -14,7 +14,7 @@ def try_own_code(configs: list[Config], store: Store) -> None:
     for config in configs:
         game = config.game
         agent = config.agent
-        kind = (game.name, game.data, game.task, config.channel.variable)
+        kind = (game.task_kind, game.data, game.task, config.channel.variable)
         classes = {k: v for k, v in user_classes(config).items() if not k.startswith("metrics.")}
         # Starting weights and resembling distractors fit some sizes and not others.
         sized = agent.sender_from or agent.receiver_from or game.shared_attributes is not None

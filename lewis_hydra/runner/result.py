@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import nn
 
 from lewis_hydra.config.schema import CONVERGED_ABOVE
 from lewis_hydra.metrics import registry
-from lewis_hydra.metrics.language import PAD, Language
+from lewis_hydra.metrics.language import PAD, ROUND, Language
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.metrics.scores import agreement, agreement_by_distance, score_senders
 from lewis_hydra.store import Store
@@ -117,18 +118,20 @@ def _languages(trainer: Trainer) -> list[Language]:
 
 
 def _language(trainer: Trainer, sender: nn.Module, split: str) -> Language:
-    """Collect what a Sender says of a split, in the order of the items."""
+    """Collect what a Sender says of a split, in the order of the items, which may repeat."""
     objects = trainer.task.objects
     end = trainer.config.channel.c_voc
-    items = np.sort(objects.splits[split])
-    said = trainer.evaluator.speak(sender, trainer.task.tensor(items)).cpu().numpy()
+    deals = trainer.config.game.deals
+    columns = trainer.evaluator.language(sender, split)
+    items, said, *values = (column.long().cpu().numpy() for column in columns)
+    labels = dict(zip(deals["labels"] if deals else (), values, strict=True))
     features: Any = None
     if "features" in objects.arrays:
         features = SomeRows(objects.arrays["features"], items)
     weights = None if objects.weights is None else objects.weights[items]
     messages = np.where(said == end, PAD, said)
     return Language(
-        objects.attributes[items], messages, features, weights, trainer.task.standardizer
+        objects.attributes[items], messages, features, weights, trainer.task.standardizer, labels
     )
 
 
@@ -141,10 +144,18 @@ def _files(trainer: Trainer, languages: list[Language], store: Store) -> dict[st
     rows = objects.arrays.get("rows")
     names = load_names(trainer.config.game, store)
     files = {GUESSES: json.dumps(trainer.evaluator.guesses()).encode()}
+    rounds = 0  # in the splits so far
     for (split, sender), language in spoken.items():
-        items = np.sort(objects.splits[split])
+        items = np.sort(objects.splits[split]).repeat(len(language) // len(objects.splits[split]))
+        labels = language.labels
+        if trainer.config.game.sender_sees_deal:
+            first = 0 if split == "train" else rounds
+            rounds = first + len(language)
+            labels = {ROUND: np.arange(first, rounds)} | labels
         files[file_name(split, sender)] = to_csv(
-            language, None if rows is None else rows[items], names and names.take(items)
+            replace(language, labels=labels),
+            None if rows is None else rows[items],
+            names and names.take(items),
         )
     return files
 

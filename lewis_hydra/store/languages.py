@@ -1,13 +1,15 @@
 """Write and read a run's language files.
 
 A row has an input's attributes, and last its message. Between them may stand `frequency`, and for a
-user's data `object` and `name`.
+user's data `object` and `name`. If Sender sees what is dealt, a row is a round, and its number and
+its labels come just before the message.
 """
 
 import csv
 import io
 import json
 import re
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +18,7 @@ from numpy.typing import NDArray
 
 from lewis_hydra.config import Config
 from lewis_hydra.metrics.features import Standardizer
-from lewis_hydra.metrics.language import PAD, Codes, Language, padded
+from lewis_hydra.metrics.language import PAD, ROUND, Codes, Language, padded
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.formats import checksums
@@ -25,7 +27,7 @@ from lewis_hydra.tables import as_csv
 
 GUESSES = "guesses.json"  # the first Receiver's, for each row of the first Sender's files
 # An attribute with one of these names gets " (attribute)" after it, to tell it from our column.
-_OURS = ("object", "name", "frequency", "message", "message_1", "split", "guess", "correct")
+OUR_COLUMNS = ("object", "name", "frequency", "message", "message_1", "split", "guess", "correct")
 
 
 def file_name(split: str = "train", sender: int = 1) -> str:
@@ -44,7 +46,7 @@ def input_columns(
     if names:
         named = zip(names.attributes, map(_typed, names.values), columns.values(), strict=True)
         columns = {
-            name + " (attribute)" * (name in _OURS): [values[code] for code in codes]
+            name + " (attribute)" * (name in OUR_COLUMNS): [values[code] for code in codes]
             for name, values, codes in named
         }
     if objects is not None:
@@ -53,7 +55,7 @@ def input_columns(
         columns["name"] = names.objects
     if language.weights is not None:
         columns["frequency"] = language.weights.tolist()
-    return columns
+    return columns | {name: values.tolist() for name, values in language.labels.items()}
 
 
 def _typed(values: list[str]) -> list[Any]:
@@ -85,6 +87,8 @@ def parse(content: bytes, width: int = 0) -> tuple[Language, Codes | None]:
     header, *rows = csv.reader(io.StringIO(content.decode(), newline=""))
     *named, (_, said) = zip(header, zip(*rows, strict=True), strict=True)
     columns: dict[str, Any] = {name: cells for name, cells in named if name != "name"}
+    labelled = header[header.index(ROUND) : -1] if ROUND in header else []
+    labels = {name: np.array(columns.pop(name), dtype=np.int64) for name in labelled}
     objects = np.array(columns.pop("object"), dtype=np.int64) if "object" in columns else None
     weights = np.array(columns.pop("frequency"), dtype=float) if "frequency" in columns else None
     if objects is not None:
@@ -95,7 +99,7 @@ def parse(content: bytes, width: int = 0) -> tuple[Language, Codes | None]:
     messages = np.pad(
         messages, [(0, 0), (0, max(0, width - messages.shape[1]))], constant_values=PAD
     )
-    return Language(inputs, messages, weights=weights), objects
+    return Language(inputs, messages, weights=weights, labels=labels), objects
 
 
 class SomeRows:
@@ -122,7 +126,7 @@ def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
     read = [stored_language(folder.read(name, result), config, arrays) for name in names]
     standardizer = None
     if "features" in arrays and config.game.standardize:
-        standardizer = Standardizer(arrays["features"], read[0][1])
+        standardizer = Standardizer(arrays["features"], np.unique(read[0][1]))
     return [replace(language, standardizer=standardizer) for language, _ in read]
 
 
@@ -144,9 +148,11 @@ def stored_guesses(folder: RunFolder) -> Json | None:
 
 
 def language_rows(store: Store, folder: RunFolder, guesses: Json | None) -> list[Json]:
-    """Make a row for every input, with its values, `message`, `split`, `guess` and `correct`."""
-    config, rows = folder.config(), {}
-    arrays, names = load_arrays(config.game, store), load_names(config.game, store)
+    """Make a row for every input or round: its values, `message`, `split`, `guess`, `correct`."""
+    config = folder.config()
+    arrays = load_arrays(config.game, store)
+    names = load_names(config.game, store)
+    rows: defaultdict[Any, list[Json]] = defaultdict(list)  # by input
     words = [*map(_typed, names.values)] if names else [*map(range, config.game.sizes)]
 
     def shown(guess: Any) -> Any:
@@ -173,5 +179,5 @@ def language_rows(store: Store, folder: RunFolder, guesses: Json | None) -> list
         columns["correct"] = answers.get("correct", unknown)
         places = map(tuple, language.inputs.tolist()) if items is None else items.tolist()
         for place, *cells in zip(places, *columns.values(), strict=True):
-            rows[place] = dict(zip(columns, cells, strict=True))
-    return [rows[place] for place in sorted(rows)]
+            rows[place].append(dict(zip(columns, cells, strict=True)))
+    return [row for place in sorted(rows) for row in rows[place]]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lewis_hydra.config.game import SPLITS, Found, GameConfig
+from lewis_hydra.config.game import SPLITS, Deals, Found, GameConfig
 from lewis_hydra.store import Store
 from lewis_hydra.store.code import digest_of, load_files
 from lewis_hydra.store.files import Content
@@ -63,6 +63,7 @@ class ObjectData:
     tests: list[str] = field(default_factory=list)  # further test sets, numbered after SPLITS
     names: ObjectNames | None = None
     account: str = ""  # how the file was read, for the plan
+    deals: Deals | None = None  # if a task deals its own rounds
 
     def files(self) -> dict[str, Any]:
         """Return the files of the copy whose digest enters a run's id."""
@@ -82,6 +83,8 @@ class ObjectData:
         if "split" in arrays:
             names = enumerate([*SPLITS, *self.tests])
             found["splits"] = {name: int((arrays["split"] == i).sum()) for i, name in names}
+        if self.deals:
+            found["deals"] = self.deals
         if "meanings" in arrays:
             found["meanings"] = int(arrays["meanings"].max()) + 1
         seen = arrays.get("features", arrays.get("inputs"))

@@ -1,5 +1,6 @@
 """Which inputs a step sees, and all the randomness that it uses."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,15 +20,21 @@ class Batch(NamedTuple):
     It has a row for each message, and the messages for one input are adjacent.
     """
 
-    items: Tensor  # [rows]
-    candidates: Tensor  # [rows, candidates], or [rows, trials, candidates]
+    trial: Trial
     weight: Tensor  # [rows] each row's share of the loss; 0 for padding
     sampling: Tensor  # uniform: [rows, c_len], or [rows, c_len, n_symbols] if relaxed
     corruption: Tensor  # [rows, c_len] the symbol that noise puts there, or -1
 
     @property
-    def trial(self) -> Trial:
-        return Trial(self.items, self.candidates)
+    def items(self) -> Tensor:
+        return self.trial.items
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.trial.tensors(), *self[1:]]
+
+    def map(self, change: Callable[[Tensor], Tensor], copies: int = 1) -> "Batch":
+        """Change each tensor in the same way, as `Trial.map` does."""
+        return Batch(self.trial.map(change, copies), *map(change, self[1:]))
 
 
 class Batches:
@@ -90,8 +97,8 @@ class Batches:
             corruption = corruption.index_select(0, copies)
         if in_order and self.chances is not None:  # each input comes once, so it weighs instead
             weight = (weight * (self.chances[chosen] * self.n_train)[copies]).float()
-        items, candidates = (part.index_select(0, copies) for part in trial)
-        return Batch(items, candidates, weight, sampling, corruption)
+        trial = trial.map(lambda part: part.index_select(0, copies), estimator.messages_per_input)
+        return Batch(trial, weight, sampling, corruption)
 
     def _in_order(self, step: int) -> Tensor:
         """Return the step's places in the training split, which an epoch goes through in order.

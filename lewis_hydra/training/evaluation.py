@@ -1,8 +1,8 @@
 """Measure the agents: greedy play of whole splits, by every pair that plays in training."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from math import ceil, prod
 from typing import Any
@@ -40,6 +40,8 @@ def rows_at_once(config: Config, task: Task) -> int:
     if config.agent.encoder:  # a guess at its activations
         seen = 16 * game.n_features
     floats = channel.c_len * channel.n_symbols + game.n_features + prod(task.output_shape)
+    if game.sender_sees_set:
+        floats += game.set_size * (game.n_features + seen)
     floats += max(1, game.most_candidates) * seen
     scale = 8 if task.device.type == "cuda" else 1
     return scale * max(1, min(1024, _FLOATS_AT_ONCE // floats))
@@ -69,19 +71,19 @@ class Evaluator:
         self.engine = engine
         self.piece = piece
 
-    def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
-        """Return Sender's most likely symbols, [items, c_len]."""
+    def speak(self, sender: nn.Module, trial: Trial) -> Tensor:
+        """Return Sender's most likely symbols, [rows, c_len]."""
         with at_rest(sender):
-            return torch.cat([self.engine.speak(sender, part) for part in items.split(self.piece)])
+            return torch.cat([self.engine.speak(sender, part) for part in trial.split(self.piece)])
 
     def listen(
         self, receiver: nn.Module, symbols: Tensor, trial: Trial, noisy: bool = False
     ) -> Tensor:
         """Return Receiver's greedy guess for each row of `symbols`."""
         listen = self.round.listen_through_noise if noisy else self.engine.listen
-        parts = zip(*(tensor.split(self.piece) for tensor in (symbols, *trial)), strict=True)
+        parts = zip(symbols.split(self.piece), trial.split(self.piece), strict=True)
         with at_rest(receiver):
-            return torch.cat([listen(receiver, said, Trial(*shown)) for said, *shown in parts])
+            return torch.cat([listen(receiver, said, shown) for said, shown in parts])
 
     def evaluate(self, step: int) -> tuple[Scores, Tensor]:
         """Play every split. Give the scores to log, and which training inputs any pair missed."""
@@ -135,31 +137,50 @@ class Evaluator:
     ) -> dict[str, Tensor]:
         """Play a split. Give each item's values, averaged over the pairs and over its trials."""
         task = self.task
-        items = self.task.splits[split]
+        items = task.splits[split]
+        senders = self.agents.senders
         pairs = self.agents.pairs
-        said = {sender: self.speak(sender, items) for sender in self.agents.senders}
+        said = {}  # for each item, if it settles what is said
+        if not self.config.game.sender_sees_deal:
+            said = {sender: self.speak(sender, Trial.of(items)) for sender in senders}
         by_chance = task.deals_at_random or noisy
         repeats = ceil(trials / len(items)) if by_chance else 1
-        rows = torch.arange(len(items), device=task.device).repeat(repeats)
         sums: dict[str, Tensor] = defaultdict(lambda: items.new_zeros(len(items)).double())
-        why, step = purpose  # each purpose has its own trials, whatever the run's seed
-        seeds = (self.config.game.split_seed, step, *f"{why} {split}".encode())
-        for place, part in enumerate(rows.split(_DEALT_AT_ONCE if by_chance else len(rows))):
-            with own_random_numbers(task.device, place, *seeds) if by_chance else nullcontext():
-                trial = self._deal(items[part], split)
-                for sender, receiver in pairs:
-                    guess = self.listen(receiver, said[sender][part], trial, noisy)
-                    sums["right"].index_add_(0, part, task.right(guess, trial).double())
-                    for name, values in task.extras(guess, trial).items():
-                        sums[EXTRA + name].index_add_(0, part, values.double())
-        lengths = torch.stack([(s < self.config.channel.c_voc).sum(dim=1) for s in said.values()])
+        lengths = items.new_zeros(len(items))
+        for part, trial in self._trials(split, repeats, purpose if by_chance else None):
+            messages = {s: said[s][part] if said else self.speak(s, trial) for s in senders}
+            for symbols in messages.values():
+                lengths.index_add_(0, part, (symbols < self.config.channel.c_voc).sum(dim=1))
+            for sender, receiver in pairs:
+                guess = self.listen(receiver, messages[sender], trial, noisy)
+                sums["right"].index_add_(0, part, task.right(guess, trial).double())
+                for name, values in task.extras(guess, trial).items():
+                    sums[EXTRA + name].index_add_(0, part, values.double())
         means = {name: total / (repeats * len(pairs)) for name, total in sums.items()}
-        return means | {"length": lengths.double().mean(dim=0)}
+        return means | {"length": lengths.double() / (repeats * len(senders))}
+
+    def _trials(
+        self, split: str, repeats: int, purpose: tuple[str, int] | None
+    ) -> Iterator[tuple[Tensor, Trial]]:
+        """Yield trials for each item of a split, in parts, with their items' places in the split.
+
+        Each purpose has its own random numbers, whatever the run's seed. They last while a part is
+        played. Without a purpose, nothing may be left to chance.
+        """
+        items = self.task.splits[split]
+        rows = torch.arange(len(items), device=items.device).repeat(repeats)
+        if purpose is None:
+            yield rows, self.task.deal(items, split)
+            return
+        why, step = purpose
+        seeds = (self.config.game.split_seed, step, *f"{why} {split}".encode())
+        for place, part in enumerate(rows.split(_DEALT_AT_ONCE)):
+            with own_random_numbers(items.device, place, *seeds):
+                yield part, self._deal(items[part], split)
 
     def _deal(self, items: Tensor, split: str) -> Trial:
         """Deal the trials on the CPU, whose random numbers are the same on every machine."""
-        trials = [self.task.deal(part.cpu(), split) for part in items.split(_DEALT_AT_ONCE)]
-        return Trial(*(torch.cat(parts).to(items.device) for parts in zip(*trials, strict=True)))
+        return self.task.deal(items.cpu(), split).map(lambda values: values.to(items.device))
 
     def _scores(self, by_split: dict[str, dict[str, Tensor]]) -> Scores:
         scores: Scores = {"train_acc": None, "test_acc": None}
@@ -188,26 +209,48 @@ class Evaluator:
             for sender, receiver in self.agents.pairs
         ]
 
-    def guesses(self) -> dict[str, Any]:
-        """Return, by split, whether the first pair is `correct` on each input, and its `guess`.
+    def language(self, sender: nn.Module, split: str) -> list[Tensor]:
+        """Return the items, the symbols and each label of a split's language, in the items' order.
 
-        They are in the order of the items.
+        It has a row for each item, or for each reported round if Sender sees what is dealt.
         """
+        trials: Iterable[Trial] = [Trial.of(self.task.splits[split].sort().values)]
+        if self.config.game.sender_sees_deal:
+            trials = self._trials_of_language(split)
+        return _by_item((t.items, self.speak(sender, t), *t.labels.values()) for t in trials)
+
+    def guesses(self) -> dict[str, Any]:
+        """Return, by split, whether the first pair is `correct` in each row, and its `guess`."""
         task = self.task
         speak, listen = self.pairs[0]
+
+        def answer(trial: Trial) -> list[Tensor]:
+            guess = listen(speak(trial), trial)
+            kept = task.guess_to_store(guess, trial)
+            return [trial.items, task.right(guess, trial).bool(), *([] if kept is None else [kept])]
+
         answers = {}
         for split, items in task.splits.items():
-            if not len(items):
-                continue
-            with own_random_numbers(task.device, self.config.game.split_seed):
-                trial = self._deal(items, split)
-            guess = listen(speak(items), trial)
-            order = items.argsort()
-            answers[split] = {"correct": task.right(guess, trial)[order].bool().tolist()}
-            kept = task.guess_to_store(guess, trial)
-            if kept is not None:
-                answers[split]["guess"] = kept[order].tolist()
+            if len(items):
+                _, *columns = _by_item(map(answer, self._trials_of_language(split)))
+                lists = (column.tolist() for column in columns)
+                answers[split] = dict(zip(("correct", "guess"), lists, strict=False))
         return answers
+
+    def _trials_of_language(self, split: str) -> Iterable[Trial]:
+        items = self.task.splits[split]
+        if self.config.game.sender_sees_deal:
+            repeats = ceil(TRIALS_TO_REPORT / len(items))
+            return (trial for _, trial in self._trials(split, repeats, _REPORT))
+        with own_random_numbers(items.device, self.config.game.split_seed):
+            return [self._deal(part, split) for part in items.split(_DEALT_AT_ONCE)]
+
+
+def _by_item(parts: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+    """Join parts whose first tensor holds items, and sort all their rows by those."""
+    columns = [torch.cat(column) for column in zip(*parts, strict=True)]
+    order = columns[0].argsort(stable=True)
+    return [column[order] for column in columns]
 
 
 def _short(split: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from lewis_hydra.config.parts import is_name
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.round import Play, Round, choose_likeliest
 from lewis_hydra.metrics.registry import EXTRA
+from lewis_hydra.training.evaluation import TRIALS_IN_TRAINING
 from lewis_hydra.training.methods import member_error, shape_of
 from lewis_hydra.training.randomness import own_random_numbers
 
@@ -33,9 +34,13 @@ class GreedyPlay(Play):
         if not len(task.splits.get(split, ())):
             splits = ", ".join(name for name, items in task.splits.items() if len(items))
             raise UserError(f"this game has no {split!r} split, only {splits}")
-        seen = prod(task.inputs.shape[1:]) * (1 + game.config.game.most_candidates)
+        width = game.config.game.n_features if game.config.game.deals else task.inputs[0].numel()
+        seen = width * (game.config.game.set_size + game.config.game.most_candidates)
         most = max(1, MAX_FLOATS // (seen + channel.c_len * channel.n_symbols))
-        items = task.splits[split][:most]  # they are in random order
+        items = task.splits[split]
+        if game.config.game.sender_sees_deal:  # one round would not show what is said of an item
+            items = items.repeat(ceil(TRIALS_IN_TRAINING / len(items)))
+        items = items[:most]  # they are in random order
         weight = torch.full((len(items),), 1 / len(items), device=task.device)
         with torch.no_grad():
             trial = task.deal(items, split)

@@ -123,14 +123,14 @@ class Step:
         """
         game = self.round
         copies = self.round.config.estimator.messages_per_input
-        batch = Batch(*(part[::copies] for part in batch))  # nothing is sampled, so one will do
+        batch = batch.map(lambda part: part[::copies])  # nothing is sampled, so one will do
         weight = copies * batch.weight
         messages = languages[:, batch.items]
         learning = [agent for agent in agents.values() if agent not in agents.frozen]
         for sender, symbols in zip(agents.senders, messages, strict=True):
             if sender in learning:
                 message = game.message_of(symbols)
-                log_probs = game.replay(sender, game.inputs_of(batch.items), message, batch.items)
+                log_probs = game.replay(sender, game.inputs_of(batch.trial), message, batch.items)
                 loss = -weight @ (message * log_probs).sum(dim=(1, 2))
                 loss.backward()
                 entropy = weight @ game.entropy(log_probs.detach(), message)
@@ -159,7 +159,7 @@ class Engine(Protocol):
     def backward(self, step: Step, turn: Turn, batch: Batch) -> tuple[Tensor, RoundSummary]:
         """Do as `step.backward` does."""
 
-    def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
+    def speak(self, sender: nn.Module, trial: Trial) -> Tensor:
         """Return Sender's most likely symbols [rows, c_len], computed in strict fp32."""
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:

@@ -17,7 +17,7 @@ from lewis_hydra.config.stages import PREDECESSOR, Stage, stages_of
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
 from lewis_hydra.game.round import Round
-from lewis_hydra.game.tasks.base import Task
+from lewis_hydra.game.tasks.base import Task, Trial
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.training import probes
 from lewis_hydra.training.attributes import from_bytes, to_bytes
@@ -220,7 +220,7 @@ class Trainer:
         if self.stage.teacher == PREDECESSOR:
             train = self.task.splits["train"]
             for lesson, sender in zip(self.lessons, self.agents.senders, strict=True):
-                lesson[train] = self.evaluator.speak(sender, train)
+                lesson[train] = self.evaluator.speak(sender, Trial.of(train))
         for tensor in (*self.estimator.state.values(), self.batches.wrong_so_far, self.totals):
             tensor.zero_()
         self._enter_stage()

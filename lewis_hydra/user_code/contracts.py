@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from difflib import get_close_matches
 
 import torch
@@ -32,9 +32,9 @@ def check_game_and_agents(game: Round, sender: AgentFactory, receiver: AgentFact
     """Play a small batch with the task and with each agent, if it is a user's."""
     config = game.config
     task = game.task
-    trial = task.deal(_some_items(task), "train")
-    if config.game.task is not None:
-        with user_errors("game.task", config.game.task):
+    with user_errors("game.task", config.game.task) if config.game.task else nullcontext():
+        trial = task.deal(_some_items(task), "train")
+        if config.game.task:
             _check_task(task, trial)
     for key, spec, make, check in (
         ("agent.sender", config.agent.sender, sender, _check_sender),
@@ -79,7 +79,7 @@ def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
             raise UserError(f"it calls `say` more than c_len={channel.c_len} times")
         return one_hot(logits.argmax(dim=1), channel.n_symbols)
 
-    returned = sender(game.task.inputs_of(trial.items), say)
+    returned = sender(game.task.scene(trial), say)
     if isinstance(returned, Tensor) and returned.requires_grad and returned.dim() < 2:
         raise UserError(
             "it returns a loss, which nothing would use. Keep it in an attribute, and return "

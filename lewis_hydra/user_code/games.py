@@ -15,6 +15,7 @@ from lewis_hydra.store import Store
 from lewis_hydra.store.objects import FOLDER, Arrays, ObjectData
 from lewis_hydra.training.randomness import generators_restored, seed_cpu_generators
 from lewis_hydra.user_code import opened, sources
+from lewis_hydra.user_code.deals import try_deal
 
 
 def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int]]:
@@ -60,17 +61,20 @@ def pin_own_game(game: GameConfig, pinned: sources.Sources) -> dict[str, Any]:
 def _objects_of(rules: Any, repeats_count: bool) -> ObjectData:
     """Return the task's distinct rows as the store keeps them.
 
-    Rows that agree in everything become one. Others that have one meaning stay apart, but share a
-    number in `meanings`, so that they fall into the same split.
+    Rows that agree in everything become one, unless a `deal` may tell them apart. Others that have
+    one meaning stay apart, but share a number in `meanings`, so that they fall into the same split.
     """
-    arrays = _arrays_of(rules)
+    _check_members(rules)
+    deals = hasattr(rules, "deal")
+    arrays = _meanings_of(rules) if deals else _arrays_of(rules)
+    rows = arrays["rows"]
     tests: list[str] = []
     if getattr(rules, "split", None) is not None:
-        arrays["split"], tests = split_numbers(_for_each_row(rules, "split", "U"))
+        arrays["split"], tests = split_numbers(_for_each_row(rules, "split", "U", len(rows)))
     inputs = arrays.get("inputs", arrays.get("features", arrays["attributes"]))
     alike = first_rows(inputs, *([arrays["context"]] if "context" in arrays else []))
     check_repeats(arrays, alike, "row {}".format)
-    first = first_rows(alike, arrays.get("targets", alike))
+    first = rows if deals else first_rows(alike, arrays.get("targets", alike))
     if getattr(rules, "attributes", None) is not None:
         alike = first_rows(arrays["attributes"])
     if "split" not in arrays and (alike != first).any():
@@ -78,18 +82,32 @@ def _objects_of(rules: Any, repeats_count: bool) -> ObjectData:
     arrays, counts = merge_repeats(arrays, first, np.ones(len(first)))
     if repeats_count and np.ptp(counts):
         arrays["frequencies"] = counts
-    return ObjectData(arrays, tests)
+    return ObjectData(arrays, tests, deals=try_deal(rules, len(rows)) if deals else None)
 
 
-def _arrays_of(rules: Any) -> Arrays:
-    """Check the task's members, and return those that have a row for each input."""
-    for name in ("inputs", "outputs", "cost", "right"):
+def _check_members(rules: Any) -> None:
+    needed = ("attributes",) if hasattr(rules, "deal") else ("inputs", "outputs")
+    for name in (*needed, "cost", "right"):
         if getattr(rules, name, None) is None:
             raise UserError(f"it has no `{name}`")
     if getattr(rules, "splits", None) is not None:
         raise UserError("its `splits` would not be used: give `split` a name for each row")
     if isinstance(rules, torch.nn.Module) and any(p.requires_grad for p in rules.parameters()):
         raise UserError("it has parameters, which only agents may have")
+
+
+def _meanings_of(rules: Any) -> Arrays:
+    """Return the arrays of a task that deals, which has only its `attributes`."""
+    attributes = _array(rules.attributes)
+    fits = attributes.ndim in (1, 2) and attributes.size and 2 <= len(attributes) <= MAX_INPUTS
+    if not fits or attributes.dtype.kind not in "biu":
+        raise UserError(f"`attributes` must be whole numbers, [2 to {MAX_INPUTS:,} meanings, n]")
+    attributes = _values(attributes.reshape(len(attributes), -1), "`attributes`")
+    return {"rows": np.arange(len(attributes)), "attributes": attributes}
+
+
+def _arrays_of(rules: Any) -> Arrays:
+    """Return the task's members that have a row for each input."""
     inputs = _array(rules.inputs)
     if inputs.ndim != 2 or not 2 <= len(inputs) <= MAX_INPUTS or not inputs.shape[1]:
         shape = list(inputs.shape)
@@ -98,7 +116,7 @@ def _arrays_of(rules: Any) -> Arrays:
     inputs = _values(inputs, "whole `inputs`") if whole else as_features(inputs)
     arrays: Arrays = {"rows": np.arange(len(inputs))}
     if getattr(rules, "attributes", None) is not None:
-        attributes = _for_each_row(rules, "attributes", "biu")
+        attributes = _for_each_row(rules, "attributes", "biu", len(inputs))
         arrays["attributes"] = _values(attributes.reshape(len(inputs), -1), "`attributes`")
         if not whole or not np.array_equal(inputs, arrays["attributes"]):
             arrays["inputs"] = inputs
@@ -108,18 +126,19 @@ def _arrays_of(rules: Any) -> Arrays:
         arrays["attributes"] = np.zeros((len(inputs), 0), np.int64)
         arrays["features"] = inputs
     if getattr(rules, "targets", None) is not None:
-        arrays["targets"] = _for_each_row(rules, "targets", "biuf")
+        arrays["targets"] = _for_each_row(rules, "targets", "biuf", len(inputs))
     if getattr(rules, "context", None) is not None:
-        arrays["context"] = as_features(_for_each_row(rules, "context", "biuf")).astype(np.float32)
+        context = _for_each_row(rules, "context", "biuf", len(inputs))
+        arrays["context"] = as_features(context).astype(np.float32)
     return arrays
 
 
-def _for_each_row(rules: Any, name: str, kinds: str) -> NDArray[Any]:
+def _for_each_row(rules: Any, name: str, kinds: str, rows: int) -> NDArray[Any]:
     """Return a member that has a row for each input, and one of NumPy's `kinds` of values."""
     array = _array(getattr(rules, name))
     if kinds == "U":
         array = array.astype(str)
-    if array.shape[:1] != (len(rules.inputs),) or not array.size or array.dtype.kind not in kinds:
+    if array.shape[:1] != (rows,) or not array.size or array.dtype.kind not in kinds:
         what = {"U": "names", "biu": "whole numbers", "biuf": "numbers"}[kinds]
         raise UserError(f"`{name}` must be {what}, with a row for each of the inputs")
     return array

@@ -40,6 +40,8 @@ VARIANTS = {
         "game.candidates": 3,
         "estimator.trials_per_message": 4,
     },
+    "scene": {"game.name": "discrimination", "game.candidates": 3}
+    | {"game.sender_sees": "candidates"},
     "population": {"population.senders": 2, "population.receiver_speeds": [0.5]},
     "stages": {"training.stages": STAGES},
 }

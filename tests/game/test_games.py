@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from lewis_hydra.game.agents.sender_receiver import Sender
 from lewis_hydra.game.round import Round
+from lewis_hydra.game.tasks.base import Trial
 from tests.support.games import (
     LEAVE_ONE_OUT,
     REFERENCE,
@@ -66,7 +67,7 @@ def naive_guess(trainer, receiver, hidden, item, candidates):
 def naive_loss(trainer, batch):
     channel, (sender, receiver, _) = trainer.config.channel, trainer.agents.turn(0)
     rows = []
-    for item, candidates, _, uniform, noise in zip(*batch, strict=True):
+    for item, candidates, _, uniform, noise in zip(*batch.tensors(), strict=True):
         said, log_prob, entropy = naive_sender(trainer, sender, int(item), uniform)
         states, guesses = receiver.cells.start(), []
         for symbol, other in zip(said, noise, strict=False):
@@ -162,8 +163,8 @@ def test_fresh_distractors_are_distinct_uniform_and_never_the_target(split):
 def test_a_copy_of_the_target_in_the_batch_is_no_distractor():
     keys = CHOOSING | LEAVE_ONE_OUT | {"game.distractors": "batch", "game.candidates": 20}
     batch = trainer_with(keys).batches.draw(0)
-    assert ((batch.candidates == batch.items[:, None]).sum(dim=1) == 1).all()
-    assert set(batch.candidates.unique().tolist()) == {-1, *batch.items.tolist()}
+    assert ((batch.trial.candidates == batch.items[:, None]).sum(dim=1) == 1).all()
+    assert set(batch.trial.candidates.unique().tolist()) == {-1, *batch.items.tolist()}
 
 
 def test_an_evaluation_can_be_repeated_and_leaves_trainings_numbers_alone():
@@ -234,13 +235,14 @@ def test_a_new_generation_starts_afresh_imitates_then_listens_then_plays():
     trainer = trainer_with(keys | {"agent.hidden": 32})
     sender, receiver, items = *trainer.agents.values(), trainer.task.splits["train"]
     rows = advance(trainer, 20)
-    old_language, old = trainer.evaluator.speak(sender, items), [weights(sender), weights(receiver)]
+    old_language = trainer.evaluator.speak(sender, Trial.of(items))
+    old = [weights(sender), weights(receiver)]
 
     rows += advance(trainer, 1)
     assert min(map(relative_error, [weights(sender), weights(receiver)], old)) > 0.5
     newborn = weights(receiver)
     rows += advance(trainer, 149)
-    assert torch.equal(trainer.evaluator.speak(sender, items), old_language)
+    assert torch.equal(trainer.evaluator.speak(sender, Trial.of(items)), old_language)
     assert torch.equal(weights(receiver), newborn)
     taught = weights(sender)
     rows += advance(trainer, 5)
@@ -267,5 +269,5 @@ def test_evaluations_memory_follows_the_batch():
     keys = {"game.i_val": 5, "channel.c_voc": 20_000, "channel.c_len": 64, "agent.hidden": 2}
     keys |= {"training.batch_size": 2, "estimator.name": "gumbel"}
     trainer = trainer_with(keys, Watched)
-    trainer.evaluator.speak(trainer.agents["sender"], trainer.task.splits["train"])
+    trainer.evaluator.speak(trainer.agents["sender"], Trial.of(trainer.task.splits["train"]))
     assert sum(sizes) == 23 and 4 * max(sizes) * 64 * 20_000 < 40e6

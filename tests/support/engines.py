@@ -89,7 +89,7 @@ def _force(trainer, message):
 def _greedily(trainer, heard):
     """Return Sender's messages for the training inputs, then Receiver's guesses for `heard`."""
     items = trainer.task.splits["train"]
-    said = trainer.evaluator.speak(trainer.agents["sender"], items)
+    said = trainer.evaluator.speak(trainer.agents["sender"], trainer.task.deal(items, "train"))
     trials = trainer.task.deal(items[torch.arange(len(heard)) % len(items)], "train")
     guesses = trainer.evaluator.listen(trainer.agents["receiver"], heard, trials)
     return torch.cat([said.flatten(), guesses.flatten()])

@@ -293,7 +293,9 @@ def test_a_probe_gets_the_greedy_language_and_the_states_behind_it(keys):
     sender, receiver = trainer.agents.values()
     for play, split in zip(seen, ("train", "test"), strict=True):
         items = trainer.task.splits[split]
-        assert torch.equal(play.symbols, trainer.evaluator.speak(sender, items))
+        assert torch.equal(
+            play.symbols, trainer.evaluator.speak(sender, trainer.task.deal(items, split))
+        )
         assert torch.equal(play.heard, play.message)
         assert torch.equal(play.attributes, trainer.task.attributes[items])
         last = play.log_probs[torch.arange(len(items)), play.spoken.sum(dim=1) - 1]

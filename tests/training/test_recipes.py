@@ -220,8 +220,8 @@ def test_the_loss_of_several_trials_is_the_mean_of_each_played_alone(impatient):
     batch, turn = trainer.batches.draw(0), trainer.agents.turn(0)
     together = trainer.step.play(turn, batch)
     alone = [
-        trainer.step.play(turn, batch._replace(candidates=candidates))
-        for candidates in batch.candidates.unbind(dim=1)
+        trainer.step.play(turn, batch._replace(trial=batch.trial._replace(candidates=candidates)))
+        for candidates in batch.trial.candidates.unbind(dim=1)
     ]
     assert len(alone) == 4
     torch.testing.assert_close(together.task_loss, sum(play.task_loss for play in alone) / 4)

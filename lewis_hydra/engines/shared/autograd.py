@@ -17,6 +17,7 @@ from lewis_hydra.engines.shared.tree import Passes, Workspace
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.round import LOWEST_LOG_PROB, Play, Round
 from lewis_hydra.game.states import last_state, recording_states
+from lewis_hydra.game.tasks.base import Trial
 from lewis_hydra.training.batches import Batch
 
 Autocast = Callable[[], AbstractContextManager[Any]]
@@ -42,7 +43,7 @@ class AutogradSender:
         self.logits: list[Tensor] = []
         self.last: Tensor | None = None
         with self.autocast(), compiled_cells(), recording_states(self.agent) as self.states:
-            self.seen = self.game.inputs_of(batch.items)
+            self.seen = self.game.inputs_of(batch.trial)
             self.agent(self.seen, self.say)
         if len(self.logits) < c_len:
             raise UserError(f"Sender called `say` {len(self.logits)} times, not c_len={c_len}")
@@ -120,21 +121,22 @@ class GivenSender:
         self.agent = agent
         self.game = game
 
-    def speak_greedily(self, items: Tensor) -> Indices:
-        self.items = items
-        self.message = self.agent.get_buffer("messages")[items].contiguous().numpy()
+    def speak_greedily(self, trial: Trial) -> Indices:
+        self.trial = trial
+        self.message = self.agent.get_buffer("messages")[trial.items].contiguous().numpy()
         return self.message
 
     def speak(self, batch: Batch, scores: Floats) -> Indices:
         scores[:] = 0
-        return self.speak_greedily(batch.items)
+        return self.speak_greedily(batch.trial)
 
     def inputs(self) -> Tensor:
-        return self.game.inputs_of(self.items)
+        return self.game.inputs_of(self.trial)
 
     def speech(self) -> tuple[Indices, Floats]:
         said = self.game.message_of(torch.from_numpy(self.message))
-        return self.message, array(self.game.replay(self.agent, self.inputs(), said, self.items))
+        log_probs = self.game.replay(self.agent, self.inputs(), said, self.trial.items)
+        return self.message, array(log_probs)
 
     def state(self, play: Play) -> Floats:
         return last_state([], play.spoken, "Sender").numpy()

@@ -125,11 +125,11 @@ class SharedEngine(Engine):
             sender.backward(factors[1:], play.gradients)
         return loss, cost, sender_cost
 
-    def speak(self, sender: nn.Module, items: Tensor) -> Tensor:
+    def speak(self, sender: nn.Module, trial: Trial) -> Tensor:
         if player := self._player(sender, self._greedy_sender):
-            return torch.from_numpy(player.speak_greedily(items))
+            return torch.from_numpy(player.speak_greedily(trial))
         with compiled_cells():
-            return self.greedy.speak(sender, self.greedy.inputs_of(items), items)
+            return self.greedy.speak(sender, self.greedy.inputs_of(trial), trial.items)
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         if player := self._player(receiver, self._greedy_receiver):

@@ -32,7 +32,7 @@ class GumbelSender(SharedSender):
         self.relaxed = _Relaxed(self.tree, *space("relaxed", 3, *self.tree.at.probs.shape))
 
     def speak(self, batch: Batch, scores: Floats) -> Indices:
-        self.encode(batch.items)
+        self.encode(batch.trial)
         self.temperature = self.estimator.temperature.item()
         noise = self._by_row(self.relaxed.perturbed)
         uniform = np.maximum(batch.sampling.numpy(), f32(SMALLEST_UNIFORM))

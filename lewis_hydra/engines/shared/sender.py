@@ -34,7 +34,9 @@ from lewis_hydra.engines.shared.scores import NO_D_LOG_PROBS, Distributions, sco
 from lewis_hydra.engines.shared.softmax import likeliest, sample, softmax
 from lewis_hydra.engines.shared.tree import SYMBOL, Passes, Tree, Workspace
 from lewis_hydra.game.agents.sender_receiver import Sender
+from lewis_hydra.game.agents.sets import SetEncoder
 from lewis_hydra.game.round import Play, Round
+from lewis_hydra.game.tasks.base import Trial
 from lewis_hydra.training.batches import Batch
 
 _NONE = np.empty((0, 0), f32)
@@ -53,11 +55,11 @@ class SharedSender:
         self.run = Passes(space.products, len(agent.cells))
         config = game.config
         # A user's encoder or view may be random, so that no two rows have the same first state.
-        self.by_row = game.view is not None or not is_plain(agent.encoder, nn.Linear)
+        self.by_row = game.view is not None or not _is_our_encoder(agent.encoder)
         self.linear: Linear | None = None
         active = np.arange(space.rows)[:, None]
         self.entries = space.rows
-        if not (self.by_row or config.game.has_features):
+        if config.game.inputs_are_one_hot and not (self.by_row or config.game.sender_sees_deal):
             sizes = config.game.input_sizes
             active = game.task.objects.inputs + max(sizes) * np.arange(len(sizes))
             self.entries = config.game.n_features
@@ -66,24 +68,25 @@ class SharedSender:
         end = config.channel.c_voc
         self.tree = TreeSender.of(agent, end, active, self.entries, space, self.shares_prefixes)
 
-    def speak_greedily(self, items: Tensor) -> Indices:
+    def speak_greedily(self, trial: Trial) -> Indices:
         """Return the most likely symbols, [rows, c_len]."""
-        self.encode(items)
+        self.encode(trial)
         self.run(TreeSender.speak, self.tree, self.entries, self.kinds, _NONE, self.message, _NONE)
         return self.message
 
     def speak(self, batch: Batch, scores: Floats) -> Indices:
-        self.encode(batch.items)
+        self.encode(batch.trial)
         self.uniform = array(batch.sampling)
         arguments = self.entries, self.kinds, self.uniform, self.message, scores
         self.run(TreeSender.speak, self.tree, *arguments)
         return self.message
 
-    def encode(self, items: Tensor) -> None:
+    def encode(self, trial: Trial) -> None:
         """Begin a batch: fill the table, and note which of its `kinds` of input each row has."""
-        self.items = items
-        self.kinds = array(items)
-        self.message = np.full((len(items), self.space.depth), -1)
+        rows = len(trial.items)
+        self.trial = trial
+        self.kinds = array(trial.items)
+        self.message = np.full((rows, self.space.depth), -1)
         self.said: Indices | None = None  # with what follows the end, if that was asked for
         self.last_nodes = _NO_NODES
         table = self.tree.table
@@ -91,17 +94,21 @@ class SharedSender:
             np.add(self.linear.weight.T, self.linear.bias / self.tree.active.shape[1], out=table)
             return
         if self.by_row:
-            self.kinds = np.arange(len(items))
+            self.kinds = np.arange(rows)
+        elif self.game.config.game.sender_sees_deal:
+            copies = trial.copies
+            self.kinds = np.arange(rows) // copies
+            trial = trial.map(lambda part: part[::copies])
         else:
             distinct, self.kinds = np.unique(self.kinds, return_inverse=True)
-            items = torch.from_numpy(distinct)
-        self.seen = self.game.inputs_of(items)
+            trial = Trial.of(torch.from_numpy(distinct))
+        self.seen = self.game.inputs_of(trial)
         self.first = self.agent.encoder(self.seen)
-        self.entries = len(items)
+        self.entries = len(self.seen)
         table[: self.entries] = self.first.detach().numpy()
 
     def inputs(self) -> Tensor:
-        return self.seen if self.by_row else self.game.inputs_of(self.items)
+        return self.seen if self.by_row else self.game.inputs_of(self.trial)
 
     def speech(self) -> tuple[Indices, Floats]:
         tree = self.tree
@@ -150,6 +157,14 @@ class SharedSender:
 
     def backward_to_table(self, d_results: tuple[Operands, ...], gradients: Gradients) -> None:
         self.run(TreeSender.backward, self.tree, self.entries, self.message, *d_results)
+
+
+def _is_our_encoder(encoder: nn.Module) -> bool:
+    """Return whether Sender's first layers are only ours, and so alike for rows that are alike."""
+    if not (is_plain(encoder, nn.Sequential) and is_plain(encoder[0], SetEncoder)):  # type: ignore[index]
+        return is_plain(encoder, nn.Linear)
+    sets, *last = encoder.children()
+    return all(is_plain(layer, nn.Linear) for layer in (*sets.children(), *last))
 
 
 @compilable

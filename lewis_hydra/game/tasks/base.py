@@ -1,7 +1,8 @@
 """The base class of the tasks, which says what the rest of the code may ask of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +27,35 @@ class Trial(NamedTuple):
     some items. In training, a row of discrimination may hold several trials: see that task's file.
     """
 
-    items: Tensor  # [rows] the input that Sender sees
+    items: Tensor  # [rows] the input, or the meaning, that the message is about
     candidates: Tensor  # [rows, candidates] the items that Receiver sees, if any; -1 is a blank
+    dealt: Mapping[str, Tensor] = {}  # what a user's `deal` returned, each [rows, ...]
+    labels: Mapping[str, Tensor] = {}  # and its labels, each [rows]
+    copies: int = 1  # so many adjacent rows are one deal, for which Sender tries several messages
+
+    @classmethod
+    def of(cls, items: Tensor) -> "Trial":
+        """Return the trials in which nothing is dealt."""
+        return cls(items, items.new_empty((len(items), 0)))
+
+    def tensors(self) -> list[Tensor]:
+        return [self.items, self.candidates, *self.dealt.values(), *self.labels.values()]
+
+    def map(self, change: Callable[[Tensor], Tensor], copies: int = 1) -> "Trial":
+        """Change each tensor in the same way, such as by picking rows."""
+        dealt = {key: change(values) for key, values in self.dealt.items()}
+        labels = {name: change(values) for name, values in self.labels.items()}
+        return Trial(change(self.items), change(self.candidates), dealt, labels, copies)
+
+    def split(self, rows: int) -> list["Trial"]:
+        starts = range(0, len(self.items), rows)
+        return [self.map(itemgetter(slice(start, start + rows))) for start in starts]
 
 
 class GreedyPair(NamedTuple):
     """A Sender and a Receiver at rest, as an evaluation plays them."""
 
-    speak: Callable[[Tensor], Tensor]  # items -> symbols [rows, c_len]
+    speak: Callable[[Trial], Tensor]  # trials -> symbols [rows, c_len]
     listen: Callable[[Tensor, Trial], Tensor]  # symbols and their trials -> guesses
 
 
@@ -41,6 +63,7 @@ class Task(ABC):
     """What Receiver must do with a message: what it sees, its loss, and when it is right."""
 
     deals_at_random = False  # whether an item's trial, and so its accuracy, depends on chance
+    receiver_sees: tuple[str, ...] = ()  # the keys of what `context` returns
 
     def __init__(self, config: Config, objects: Objects, device: torch.device) -> None:
         self.config = config
@@ -79,14 +102,14 @@ class Task(ABC):
 
     def deal(self, items: Tensor, split: str | None = None) -> Trial:
         """Make the trials for an evaluation of a `split`, or without one for a training step."""
-        return Trial(items, items.new_empty((len(items), 0)))
+        return Trial.of(items)
+
+    def scene(self, trial: Trial) -> Tensor:
+        """Return what Sender sees: an input for each row, or a set [rows, objects, ...]."""
+        return self.inputs_of(trial.items)
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
         """Return what Receiver sees besides the message, as its keyword arguments."""
-        return {}
-
-    def context_of(self, seen: Tensor) -> dict[str, Any]:
-        """Do as `context` does, for the rows that a user gives to `run.listen`."""
         return {}
 
     def candidates_of(self, trial: Trial, context: dict[str, Any]) -> Tensor | None:

@@ -34,6 +34,7 @@ class CustomTask(Task):
         arrays = objects.arrays
         self.targets = self.tensor(arrays["targets"]) if "targets" in arrays else self.inputs
         self.seen = self.tensor(arrays["context"]) if "context" in arrays else None
+        self.receiver_sees = () if self.seen is None else ("context",)
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -46,10 +47,7 @@ class CustomTask(Task):
         return Combiner(hidden, self.seen.shape[1], self.output_shape)
 
     def context(self, trial: Trial, view: View | None = None) -> dict[str, Any]:
-        return {} if self.seen is None else self.context_of(self.seen[trial.items])
-
-    def context_of(self, seen: Tensor) -> dict[str, Any]:
-        return {"context": seen}
+        return {} if self.seen is None else {"context": self.seen[trial.items]}
 
     def targets_of(self, trial: Trial) -> Tensor:
         return self.targets[trial.items]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import FeedForwardReceiver, Receiver
+from lewis_hydra.game.agents.sets import one_by_one
 from lewis_hydra.game.tasks.base import MakeEncoder, Task, Trial, View
 
 
@@ -31,7 +32,7 @@ class CandidateScorer(nn.Module):
 
     def __init__(self, hidden: int, encoder: nn.Module | None, features: int) -> None:
         super().__init__()
-        self.message = nn.Linear(hidden, hidden)
+        self.message: nn.Module = nn.Linear(hidden, hidden)
         last = nn.Linear(features, hidden)
         self.candidate = last if encoder is None else nn.Sequential(encoder, last)
 
@@ -63,6 +64,7 @@ class Discrimination(Task):
     """
 
     deals_at_random = True
+    receiver_sees = ("candidates",)
 
     @property
     def output_shape(self) -> tuple[int, ...]:
@@ -170,7 +172,7 @@ class Discrimination(Task):
     def ask(self, receiver: nn.Module, message: Tensor, keywords: dict[str, Any]) -> Any:
         """Call Receiver. A user's takes one trial for each row, so it gets a row for each trial."""
         candidates = keywords["candidates"]
-        if isinstance(candidates, Tensor) or _scores_as_ours(receiver):
+        if isinstance(candidates, Tensor) or scores_as_ours(receiver, CandidateScorer):
             return receiver(message, **keywords)
         inputs, which = candidates
         shown = inputs[which.flatten(0, -2)]  # [rows * trials, candidates, n_features]
@@ -191,9 +193,6 @@ class Discrimination(Task):
             return 4 * shown[0].numel() >= len(self.inputs)
         return shown.numel() >= len(self.inputs)
 
-    def context_of(self, seen: Tensor) -> dict[str, Any]:
-        return {"candidates": self.encode(seen.flatten(0, 1)).unflatten(0, seen.shape[:2])}
-
     def cost(self, output: Tensor, trial: Trial) -> Tensor:
         log_probs = _without_blanks(output, trial.candidates).log_softmax(dim=-1)
         return -log_probs.gather(-1, _target(trial.items, trial.candidates)).flatten(1).mean(dim=1)
@@ -212,11 +211,21 @@ class Discrimination(Task):
         return picked if self.config.game.found else self.attributes[picked]
 
 
-def _scores_as_ours(receiver: nn.Module) -> bool:
+class DiscriminationInContext(Discrimination):
+    """Discrimination in which Sender sees the candidates too, with the target first."""
+
+    def scene(self, trial: Trial) -> Tensor:
+        target = trial.items[:, None]
+        # They are sorted, or Sender could point to a place among Receiver's candidates.
+        others = trial.candidates.where(trial.candidates != target, -1).sort().values[:, 1:]
+        return one_by_one(self.inputs_of, torch.cat([target, others], dim=1))
+
+
+def scores_as_ours(receiver: nn.Module, scorer: type[CandidateScorer]) -> bool:
     """Return whether a Receiver hands its candidates to our scorer, and to nothing else."""
     is_ours = type(receiver).forward in (Receiver.forward, FeedForwardReceiver.forward)
     layers = receiver.children() if is_ours else [receiver]  # it may be a Receiver's head alone
-    return any(type(layer) is CandidateScorer for layer in layers)
+    return any(type(layer) is scorer for layer in layers)
 
 
 def _numbered(shape: torch.Size, device: torch.device) -> Tensor:

@@ -50,7 +50,8 @@ class Reconstruction(Task):
         if not len(items) or self.config.is_learner:
             return None
         inputs = self.attributes[items]
-        guesses = torch.stack([listen(speak(items), self.deal(items)) for speak, listen in pairs])
+        trial = self.deal(items)
+        guesses = torch.stack([listen(speak(trial), trial) for speak, listen in pairs])
         return ((guesses == inputs) | (inputs == 0)).all(dim=2).double().mean().item()
 
     def _ablate(self, pair: GreedyPair) -> dict[str, list[list[float]]]:
@@ -60,14 +61,15 @@ class Reconstruction(Task):
         one, each on its own, and `shuffle_one` shuffles only that one.
         """
         items = self.splits["train"][:MAX_ABLATED_ROWS]  # they are in random order
-        said = pair.speak(items)
+        trial = self.deal(items)
+        said = pair.speak(trial)
         shuffler = np.random.RandomState(0)
         shuffled = torch.stack([column[shuffler.permutation(len(said))] for column in said.T], 1)
         positions = torch.eye(said.shape[1], dtype=torch.bool, device=said.device)
         channel = make_channel(self.config.channel)
 
         def accuracy(kept: Tensor) -> list[float]:
-            guesses = pair.listen(channel.symbols(said.where(kept, shuffled)), self.deal(items))
+            guesses = pair.listen(channel.symbols(said.where(kept, shuffled)), trial)
             return (guesses == self.attributes[items]).double().mean(dim=0).tolist()
 
         return {
