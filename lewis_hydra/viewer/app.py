@@ -3,6 +3,7 @@
 import threading
 import time
 import traceback
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -63,6 +64,13 @@ def make_app(watched: WatchedStore) -> Dash:
 
 def _keep_fresh(app: Dash, watched: WatchedStore) -> None:
     one_at_a_time = threading.Lock()
+
+    def read_ahead() -> None:
+        """Read the store while the browser starts. The first page reports any error."""
+        with one_at_a_time, suppress(UserError, OSError):
+            watched.refresh()
+
+    threading.Thread(target=read_ahead, daemon=True).start()
 
     @app.callback(
         Output("page", "children"),
