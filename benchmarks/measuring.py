@@ -17,9 +17,12 @@ def alone(function: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str,
 
 
 def _with_memory(function: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
-    measured = function(*arguments)
+    return function(*arguments) | {"peak MB": peak_megabytes()}
+
+
+def peak_megabytes() -> int:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return measured | {"peak MB": round(peak / (1e6 if sys.platform == "darwin" else 1e3))}
+    return round(peak / (1e6 if sys.platform == "darwin" else 1e3))
 
 
 def report(title: str, rows: list[dict[str, Any]]) -> None:

@@ -11,7 +11,7 @@ from itertools import islice
 from statistics import fmean, median
 from typing import Any
 
-from measuring import alone, report, setting, trainer_for
+from measuring import alone, peak_megabytes, report, setting, trainer_for
 
 from lewis_hydra.engines.hardware import computing
 from lewis_hydra.launching.cost import expected_seconds, expected_steps
@@ -31,7 +31,19 @@ GAMES = {
     "my_game.Sum": ["+game.task._target_=my_game.Sum", *SMALL],
     "a method's cost": ["+methods.own._target_=timed_methods.Repeats", *SMALL],
 }
-SEEDS, TURNS = range(3), 10
+OWN_CODE = {
+    "a loss on log_probs and output": ["+methods.own._target_=timed_methods.Modest"],
+    "after_step": ["+methods.own._target_=timed_methods.Average"],
+    "torch.optim.AdamW": ["+optimizer.custom._target_=torch.optim.AdamW"],
+    "a subclass that changes the inputs": ["+agent.sender._target_=timed_methods.NoisySender"],
+    "a subclass that changes the logits": ["+agent.sender._target_=timed_methods.CautiousSender"],
+    "a subclass with its own loop": ["+agent.sender._target_=timed_methods.UnrolledSender"],
+    "Gumbel": ["estimator=gumbel"],
+    "training.path=reference": REFERENCE,
+}
+FAITHFUL = ["recipe=faithful", "training.stop_acc=1"]
+SEEDS = range(3)
+TURNS = 10
 PAPER_STEPS = {(2, 100, 100, 3): 15, (2, 10, 10, 6): 30}  # from the start of training
 
 
@@ -79,14 +91,38 @@ def show_games(overrides: list[str]) -> None:
     report(f"recipe=robust, first 1,000 steps, one thread, medians of {len(SEEDS)} seeds", rows)
 
 
-def show_idle_method(overrides: list[str]) -> None:
-    game = [*ROBUST, *SMALL, *REFERENCE, *overrides]
-    pair = warmed_up(game), warmed_up([*game, "+methods.own._target_=timed_methods.Idle"])
-    turns = [[milliseconds(trainer, 2) for trainer in pair] for _ in range(100)]
-    plain, idle = map(median, zip(*turns, strict=True))
-    more = 100 * (median(second / first for first, second in turns) - 1)
-    row = {"ms without": plain, "ms with": idle, "% more": more}
-    report("A method that does nothing, on the reference engine at (2, 16, 10, 6)", [row])
+def show_own_code(overrides: list[str]) -> None:
+    rows: dict[str, dict[str, Any]] = {name: {"with": name} for name in ["nothing, ms", *OWN_CODE]}
+    for sizes, steps in (((2, 10, 10, 6), 50), ((2, 18, 12, 5), 50), ((2, 100, 100, 3), 25)):
+        game = [*FAITHFUL, *setting(*sizes), *overrides]
+        trainers = [warmed_up([*game, *more]) for more in ([], *OWN_CODE.values())]
+        turns = [[milliseconds(trainer, steps) for trainer in trainers] for _ in range(TURNS)]
+        plain = median(turn[0] for turn in turns)
+        ratios = [[other / turn[0] for other in turn[1:]] for turn in turns]
+        figures = [plain, *map(median, zip(*ratios, strict=True))]
+        for row, figure in zip(rows.values(), figures, strict=True):
+            row[str(sizes)] = figure
+    report("recipe=faithful with a user's code, in plain steps", list(rows.values()))
+
+
+def added_memory(overrides: list[str]) -> dict[str, Any]:
+    """Measure by how much three steps raise the peak, once a tiny run has loaded all the code."""
+    milliseconds(warmed_up([*overrides, "training.batch_size=2"]), 2)
+    before = peak_megabytes()
+    milliseconds(warmed_up(overrides), 2)
+    return {"MB": peak_megabytes() - before}
+
+
+def show_own_code_memory(overrides: list[str]) -> None:
+    rows = []
+    for name in ("a loss on log_probs and output", "a subclass with its own loop", "Gumbel"):
+        game = [*FAITHFUL, *LARGER, *OWN_CODE[name], *overrides]
+        row: dict[str, Any] = {"with": name}
+        for size in (800, 8000):
+            added = alone(added_memory, [*game, f"training.batch_size={size}"])
+            row[f"batch {size}"] = added["MB"]
+        rows.append(row)
+    report("The MB that a batch adds to recipe=faithful at (2, 50, 50, 4)", rows)
 
 
 def one_engine(overrides: list[str], steps: int) -> dict[str, Any]:
@@ -169,10 +205,11 @@ def show_start(overrides: list[str]) -> None:
 # Those that give peak memory come first, since a process inherits its parent's peak.
 PARTS: dict[str, Callable[[list[str]], None]] = {
     "batches": show_batches,
+    "memory": show_own_code_memory,
     "paper": show_paper,
     "start": show_start,
     "games": show_games,
-    "method": show_idle_method,
+    "own": show_own_code,
     "populations": show_populations,
 }
 

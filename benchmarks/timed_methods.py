@@ -12,21 +12,15 @@ class Repeats:
         return 0.1 * (play.message[:, 1:] * play.message[:, :-1]).sum(dim=(1, 2))
 
 
-class Idle:
-    """Every member is called, and does nothing."""
-
-    def loss(self, play):
-        pass
-
-    cost = after_step = loss
-
-
 class Modest:
-    """A loss on both agents: Sender should use all symbols, and Receiver keep its logits small."""
+    """A loss on both agents: Sender should use all symbols, and Receiver keep its logits small.
+
+    It is weak, so that the agents learn as they do without it, and share as many prefixes.
+    """
 
     def loss(self, play):
         usage = play.log_probs.exp().mean(dim=0)  # [c_len, symbols]
-        return 0.01 * usage.square().sum() + 0.001 * play.output.square().mean()
+        return 1e-6 * (usage.square().sum() + play.output.square().mean())
 
 
 class Average:
@@ -54,3 +48,13 @@ class CautiousSender(lewis_hydra.Sender):
 
     def forward(self, inputs, say):
         super().forward(inputs, lambda logits: say(logits / 1.5))
+
+
+class UnrolledSender(lewis_hydra.Sender):
+    """Has a loop of its own, over our Sender's layers."""
+
+    def forward(self, inputs, say):
+        states = self.cells.start(self.encoder(inputs).tanh())
+        previous = self.first_input.expand(len(inputs), -1)
+        for _ in range(self.c_len):
+            previous = say(self.head(self.cells(previous, states))) @ self.embedding

@@ -34,7 +34,14 @@ LISTED = {
     "game.task": classes("my_game.Sum", "Nearer"),
     "game.view": classes("Jitter"),
     "channel.custom": classes("Blur"),
-    "agent.sender": classes("SameSender", "MaskedSender", "PartlyFrozenSender", "OwnSender"),
+    "agent.sender": classes(
+        "SameSender",
+        "MaskedSender",
+        "PartlyFrozenSender",
+        "OwnSender",
+        "DoubtingSender",
+        "WrappingSender",
+    ),
     "agent.receiver": classes("SameReceiver", "ScaledReceiver", "DeepHeadReceiver"),
     "agent.encoder": classes("Encoder"),
     "population.sender_speeds": [[0.8]],
@@ -58,7 +65,7 @@ STARTS = [
 CANNOT_SPEAK = [("agent.cell", "ffn"), ("agent.sender_cell", "ffn")]
 # These only say who plays, from which weights or for how long. The trainer sees to that.
 OUTSIDE_A_STEP = {
-    *("parent", "language", "corrections", "agent.sender_from", "agent.receiver_from"),
+    *("parent", "language", "agent.sender_from", "agent.receiver_from"),
     *("population.pairs", "population.generations", "population.imitation_steps"),
     *("population.listening_steps", "training.stages", "training.path", "training.max_steps"),
     *("training.max_epochs", "training.eval_every", "training.stop_acc", "training.patience"),
@@ -89,7 +96,7 @@ NAMES = [
     name
     for name, key in DECLARED.items()
     if key.in_id != "never" and (key.choices or "shared" in key.engines)
-    if name not in OUTSIDE_A_STEP
+    if name not in OUTSIDE_A_STEP and not key.from_planning
 ]
 
 

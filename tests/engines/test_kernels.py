@@ -67,7 +67,9 @@ def test_products_count_every_row_once(products, rows):
 
 
 @given(
-    shape=st.tuples(st.integers(0, 20), st.sampled_from([1, 7, 192, 193, 400]), st.integers(1, 70)),
+    shape=st.tuples(
+        st.integers(0, 20), st.sampled_from([1, 7, 19, 192, 193, 400]), st.integers(1, 140)
+    ),
     flipped=st.tuples(st.booleans(), st.booleans()),
     keep=st.sampled_from([0, 0.5, 1]),
 )

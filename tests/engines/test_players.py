@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from lewis_hydra.errors import UserError
+from lewis_hydra.game.agents.sender_receiver import Sender
 from tests.support.engines import stored_trainer
 from tests.support.games import LEAVE_ONE_OUT, advance, trainer_with
 
@@ -58,3 +59,63 @@ def test_a_state_is_what_the_head_turned_into_the_agents_last_answer(path, varia
     torch.testing.assert_close(play.sender.head(play.sender_state).log_softmax(dim=1), last)
     torch.testing.assert_close(play.receiver.head(play.receiver_state), play.output)
     assert torch.equal(play.targets, play.attributes)
+
+
+def own(key, name):
+    value = {"_target_": f"own_games.{name}"}
+    return {key: {"own": value} if key == "methods" else value}
+
+
+@pytest.mark.parametrize(
+    ("keys", "sender", "receiver"),
+    [
+        (own("methods", "LossOfEverything"), "SharedSender", "ClassifyingReceiver"),
+        (own("methods", "Hooks"), "AutogradSender", "AutogradReceiver"),
+        (own("agent.sender", "SameSender"), "SharedSender", "ClassifyingReceiver"),
+        (own("agent.sender", "MaskedSender"), "WrappedSender", "ClassifyingReceiver"),
+        (own("agent.sender", "WrappingSender"), "WrappedSender", "ClassifyingReceiver"),
+        (own("agent.sender", "OwnSender"), "AutogradSender", "ClassifyingReceiver"),
+        (own("agent.receiver", "DeepHeadReceiver"), "SharedSender", "SharedReceiver"),
+        (own("agent.receiver", "ScaledReceiver"), "SharedSender", "AutogradReceiver"),
+        ({"estimator.name": "gumbel"}, "GumbelSender", "ClassifyingReceiver"),
+    ],
+)
+def test_each_agent_gets_the_quickest_player_that_computes_it(tmp_path, keys, sender, receiver):
+    trainer = stored_trainer(keys, tmp_path)
+    pair = trainer.engine._pair_of(trainer.step, trainer.agents.turn(0))
+    assert [type(player).__name__ for player in pair[:2]] == [sender, receiver]
+
+
+def test_a_hook_that_a_method_adds_later_is_called():
+    calls = []
+
+    class Late:
+        def after_step(self, play):
+            if play.step == 1:
+                play.sender.cells[0].register_forward_hook(lambda *_: calls.append(1))
+
+    advance(trainer_with({}, own={"methods.late": Late}), 3)
+    assert len(calls) == 3  # the symbols of the third step
+
+
+@pytest.mark.parametrize("keys", [own("methods", "Zero"), own("agent.sender", "SameSender")])
+@pytest.mark.parametrize("game", [{}, {"channel.variable": True}, {"estimator.name": "gumbel"}])
+def test_a_class_that_does_nothing_keeps_the_bits(tmp_path, keys, game):
+    game = game | LEAVE_ONE_OUT | {"optimizer.name": "soap"}
+    control, treated = (stored_trainer(game | more, tmp_path) for more in ({}, keys))
+    for trainer in (control, treated):
+        torch.manual_seed(0)
+        advance(trainer, 5)
+    weights = (trainer.agents.state_dict() for trainer in (control, treated))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_pytorchs_own_classes_are_as_they_were_after_a_step_that_failed():
+    class Failing(Sender):
+        def forward(self, inputs, say):
+            say(inputs)
+
+    before = torch.nn.GRUCell.forward, Sender.forward
+    with pytest.raises(UserError, match=r"`say` takes logits \[64, 5\]"):
+        advance(trainer_with({}, Failing), 1)
+    assert (torch.nn.GRUCell.forward, Sender.forward) == before

@@ -170,3 +170,35 @@ class MovingSgd(torch.optim.SGD):
         for group in self.param_groups:
             for parameter in group["params"]:
                 parameter.data = parameter.data - group["lr"] * parameter.grad
+
+
+class DoubtingSender(lewis_hydra.Sender):
+    """Changes the logits in place, and goes on from a softened copy of its second symbol."""
+
+    def forward(self, inputs, say):
+        said = []
+
+        def softened(logits):
+            logits[:, 0] += 1
+            said.append(say(logits))
+            return 0.5 * said[-1] if len(said) == 2 else said[-1]
+
+        super().forward(2 * inputs, softened)
+
+
+class WrappingSender(torch.nn.Module):
+    def __init__(self, n_features, c_voc, c_len, **_):
+        super().__init__()
+        self.look = torch.nn.Linear(n_features, 6)
+        self.inner = lewis_hydra.Sender(6, c_voc, c_len, hidden=9)
+
+    def forward(self, inputs, say):
+        self.inner(self.look(inputs), say)
+
+
+class Zero:
+    def loss(self, play):
+        return 0 * mixed([play.log_probs, play.output, play.sender_state, play.entropy])
+
+    def after_step(self, play):
+        pass

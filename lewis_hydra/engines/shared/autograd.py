@@ -1,8 +1,7 @@
 """Players for the agents that no tree can stand in for, such as a user's own. They call them."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -19,18 +18,28 @@ from lewis_hydra.game.round import LOWEST_LOG_PROB, Play, Round
 from lewis_hydra.game.states import last_state, recording_states
 from lewis_hydra.game.tasks.base import Trial
 from lewis_hydra.training.batches import Batch
+from lewis_hydra.training.step import Step
 
-Autocast = Callable[[], AbstractContextManager[Any]]
+
+@contextmanager
+def _calling(agent: nn.Module, step: Step) -> Iterator[list[Tensor]]:
+    """Prepare to call an agent, and collect its states if a method may ask for them."""
+    with step.autocast(), compiled_cells():
+        if not step.methods.objects:
+            yield []
+            return
+        with recording_states(agent) as states:
+            yield states
 
 
 class AutogradSender:
     """Calls any Sender, with a `say` that samples and scores its symbols by kernels."""
 
-    def __init__(self, agent: nn.Module, game: Round, space: Workspace, autocast: Autocast) -> None:
+    def __init__(self, agent: nn.Module, step: Step, space: Workspace) -> None:
         self.agent = agent
-        self.game = game
-        self.autocast = autocast
-        self.channel = game.config.channel
+        self.step = step
+        self.game = step.round
+        self.channel = self.game.config.channel
         self.at = Distributions.of(self.channel.n_symbols, self.channel.c_voc, space)
         self.run = Passes()
 
@@ -42,12 +51,14 @@ class AutogradSender:
         self.uniform = array(batch.sampling)
         self.logits: list[Tensor] = []
         self.last: Tensor | None = None
-        with self.autocast(), compiled_cells(), recording_states(self.agent) as self.states:
+        with _calling(self.agent, self.step) as self.states:
             self.seen = self.game.inputs_of(batch.trial)
             self.agent(self.seen, self.say)
         if len(self.logits) < c_len:
             raise UserError(f"Sender called `say` {len(self.logits)} times, not c_len={c_len}")
-        self.message = self.game.channel.symbols(torch.from_numpy(self.said.T)).numpy().copy()
+        self.message = self.said.T.copy()
+        if self.channel.variable:
+            self.message = self.game.channel.symbols(torch.from_numpy(self.message)).numpy()
         self.run(score.py_func, self.at, 0, self.path.size, self.path, self.message, scores)
         return self.message
 
@@ -84,7 +95,8 @@ class AutogradSender:
         self.run(score_backward.py_func, self.at, 0, count, self.path, self.message, *d_results)
         d_logits = self.at.probs[:count].reshape(*self.path.shape, -1)
         pairs = zip(self.logits, d_logits, strict=True)
-        backpropagate([*pairs, (self.last, gradients.get("sender_state"))])
+        # A subclass of this player goes through part of the graph again.
+        backpropagate([*pairs, (self.last, gradients.get("sender_state"))], keep=True)
 
 
 def _draw(
@@ -148,14 +160,14 @@ class GivenSender:
 class AutogradReceiver:
     """Calls any Receiver, after any noise."""
 
-    def __init__(self, agent: nn.Module, game: Round, autocast: Autocast) -> None:
+    def __init__(self, agent: nn.Module, step: Step) -> None:
         self.agent = agent
-        self.game = game
-        self.autocast = autocast
+        self.step = step
+        self.game = step.round
 
     def answer(self, play: Play, batch: Batch, message: Indices, loss: Floats) -> None:
         self.last: Tensor | None = None
-        with self.autocast(), compiled_cells(), recording_states(self.agent) as self.states:
+        with _calling(self.agent, self.step) as self.states:
             self.got = self.game.receive(self.agent, play.message, batch.corruption, batch.trial)
         self.seen = self.got.seen
         loss[:] = array(self.got.task_loss)

@@ -1,7 +1,6 @@
 """One step of training by kernels: what `training/step.py` defines, computed faster."""
 
 import sys
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,23 @@ from lewis_hydra.config.parts import user_classes
 from lewis_hydra.engines.shared.autograd import AutogradReceiver, AutogradSender, GivenSender
 from lewis_hydra.engines.shared.classifier import ClassifyingReceiver
 from lewis_hydra.engines.shared.compiler import f32
-from lewis_hydra.engines.shared.estimators import COMPILED_ESTIMATORS
+from lewis_hydra.engines.shared.estimators import COMPILED_ESTIMATORS, add_to_totals, weigh
 from lewis_hydra.engines.shared.gumbel import GumbelSender
-from lewis_hydra.engines.shared.inspection import fingerprint, is_our_receiver, is_our_sender
+from lewis_hydra.engines.shared.inspection import (
+    Watch,
+    inner_sender,
+    is_our_receiver,
+    is_our_sender,
+)
 from lewis_hydra.engines.shared.optimizers import compile_optimizer
-from lewis_hydra.engines.shared.play import TERMS, SharedPlay
+from lewis_hydra.engines.shared.play import TERMS, Pair, SharedPlay
 from lewis_hydra.engines.shared.players import ReceiverPlayer, SenderPlayer, array
 from lewis_hydra.engines.shared.products import BF16, BLAS, SMALL
 from lewis_hydra.engines.shared.receiver import SharedReceiver
 from lewis_hydra.engines.shared.rows import compiled_cells
 from lewis_hydra.engines.shared.sender import SharedSender
 from lewis_hydra.engines.shared.tree import Workspace
+from lewis_hydra.engines.shared.wrapped import WrappedSender
 from lewis_hydra.engines.table import WIDE
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
 from lewis_hydra.game.round import Round
@@ -47,22 +52,26 @@ class SharedEngine(Engine):
         self.strict = [Workspace(rows, config.channel.c_len, self.fp32) for _ in range(2)]
         quick = [Workspace(rows, config.channel.c_len, BF16) for _ in range(2)]
         self.spaces = quick if precision == "bf16" else self.strict
-        self.players: dict[tuple[nn.Module, str], tuple[object, Any]] = {}
+        self.players: dict[tuple[nn.Module, str], tuple[Watch, Any]] = {}
+        self.pairs: dict[tuple[nn.Module, nn.Module], Pair] = {}
 
     def prepare(self, step: Step, rows: int, state: list[Tensor]) -> Learn:
         step.update_weights = compile_optimizer(step.optimizer, self.fp32).step
         totals = step.totals.numpy()
         trained = step.methods.modules
-        after_step = any(hasattr(each, "after_step") for each in step.methods.objects.values())
+        methods = step.methods.objects.values()
+        after_step = any(hasattr(each, "after_step") for each in methods)
+        by_accuracy = self.config.estimator.reward == "accuracy"
+        self.has_other_costs = by_accuracy or any(hasattr(each, "cost") for each in methods)
 
         @np.errstate(all="ignore")  # the trainer reports a diverged run
         def learn(turn: Turn, batch: Batch) -> None:
-            players = self._players_of(step, turn)
-            if players is None:
+            pair = self._pair_of(step, turn)
+            if pair is None:
                 with compiled_cells():
                     step(turn, batch)
                 return
-            play = SharedPlay(step, turn, batch, players)
+            play = SharedPlay(step, turn, batch, pair)
             references = sys.getrefcount(play)  # more of them mean that a method has kept it
             loss, cost, sender_cost = self._backward(step, turn, play)
             if after_step or sys.getrefcount(play) > references:
@@ -72,18 +81,17 @@ class SharedEngine(Engine):
             if sys.getrefcount(play) > references:
                 play.keep_all()
             play.is_over = True
-            weight = batch.weight.numpy()
-            step.estimator.observe(float(weight @ sender_cost))
-            totals[:] += loss, weight @ cost, weight @ play.terms[2]
+            terms = array(batch.weight), cost, play.terms[2], sender_cost
+            step.estimator.observe(add_to_totals(totals, loss, *terms))
 
         return learn
 
     def backward(self, step: Step, turn: Turn, batch: Batch) -> tuple[Tensor, RoundSummary]:
-        players = self._players_of(step, turn)
-        if players is None:
+        pair = self._pair_of(step, turn)
+        if pair is None:
             with compiled_cells():
                 return step.backward(turn, batch)
-        play = SharedPlay(step, turn, batch, players)
+        play = SharedPlay(step, turn, batch, pair)
         loss, cost, sender_cost = self._backward(step, turn, play)
         summary = cost, *play.terms[1:], play.chosen, sender_cost
         return torch.tensor(loss), RoundSummary(*map(torch.from_numpy, summary))
@@ -91,23 +99,21 @@ class SharedEngine(Engine):
     def _backward(self, step: Step, turn: Turn, play: SharedPlay) -> tuple[float, Any, Any]:
         """Find the gradients. Return the loss, and each row's cost and Sender's cost."""
         find_factors = COMPILED_ESTIMATORS.get(type(step.estimator))
-        with compiled_cells() if step.methods.objects else nullcontext():  # as in `play.replay`
-            if find_factors:
-                cost = sender_cost = play.terms[0]
-                if self.config.channel.length_cost:
-                    cost = sender_cost = cost + _length_cost(play)
-                if step.methods.objects or self.config.estimator.reward == "accuracy":
-                    sender_cost = array(step.sender_cost(play, torch.from_numpy(cost)))
-                factors = find_factors(step.estimator, cost, sender_cost, play.terms[1])
-                factors *= play.weight.numpy()
-                loss = float(factors[0] @ cost + np.vdot(factors[1:], play.terms[1:]))
-                other_loss = step.methods.loss(play)
-            else:
-                other_loss, summary = step.loss(play)
-                cost = array(summary.cost)
-                sender_cost = array(summary.sender_cost)
-                factors = np.zeros_like(play.terms)
-                loss = 0.0
+        if find_factors:
+            if self.config.channel.length_cost:
+                play.cost = play.cost + _length_cost(play)
+            cost = sender_cost = play.cost
+            if self.has_other_costs:
+                sender_cost = array(step.sender_cost(play, torch.from_numpy(cost)))
+            factors = find_factors(step.estimator, cost, sender_cost, play.terms[1])
+            loss = weigh(factors, array(play.weight), cost, play.terms)
+            other_loss = step.methods.loss(play)
+        else:
+            other_loss, summary = step.loss(play)
+            cost = array(summary.cost)
+            sender_cost = array(summary.sender_cost)
+            factors = np.zeros_like(play.terms)
+            loss = 0.0
 
         play.is_learning = True
         if isinstance(other_loss, Tensor):
@@ -137,17 +143,22 @@ class SharedEngine(Engine):
         with compiled_cells():
             return self.greedy.listen(receiver, symbols, trial)
 
-    def _players_of(self, step: Step, turn: Turn) -> tuple[SenderPlayer, ReceiverPlayer] | None:
+    def _pair_of(self, step: Step, turn: Turn) -> Pair | None:
         """Return a turn's players, or None if only `Step` itself can choose the symbols."""
         sender = self._player(turn.sender, self._sender, step)
-        return sender and (sender, self._player(turn.receiver, self._receiver, step))
+        if sender is None:
+            return None
+        players = sender, self._player(turn.receiver, self._receiver, step)
+        agents = turn.sender, turn.receiver
+        if agents not in self.pairs or self.pairs[agents][:2] != players:
+            self.pairs[agents] = Pair.of(*players, nn.ModuleList(agents))
+        return self.pairs[agents]
 
     def _player(self, agent: nn.Module, make: Any, *arguments: Any) -> Any:
         """Return the player that `make` chooses. It chooses again if the agent has changed."""
         key = agent, make.__name__
-        now = fingerprint(agent) if self.has_user_code else None
-        if key not in self.players or self.players[key][0] != now:
-            self.players[key] = now, make(agent, *arguments)
+        if key not in self.players or (self.has_user_code and self.players[key][0].has_changed()):
+            self.players[key] = Watch(agent), make(agent, *arguments)
         return self.players[key][1]
 
     def _sender(self, agent: nn.Module, step: Step) -> SenderPlayer | None:
@@ -161,12 +172,15 @@ class SharedEngine(Engine):
             return GivenSender(agent, step.round)
         if is_our_sender(agent):
             return SharedSender(agent, step.round, self.spaces[0])
-        return AutogradSender(agent, step.round, self.spaces[0], step.autocast)
+        channel = self.config.channel
+        if inner := inner_sender(agent, channel.c_len, channel.n_symbols):
+            return WrappedSender(agent, inner, step, self.spaces[0])
+        return AutogradSender(agent, step, self.spaces[0])
 
     def _receiver(self, agent: nn.Module, step: Step) -> ReceiverPlayer:
         game = step.round
         if game.noise is not None or not is_our_receiver(agent, self.config.channel.variable):
-            return AutogradReceiver(agent, game, step.autocast)
+            return AutogradReceiver(agent, step)
         kind = ClassifyingReceiver if ClassifyingReceiver.suits(agent, game) else SharedReceiver
         guesses = self.config.channel.c_len if self.config.agent.impatient else 1
         return kind(agent, game, self.spaces[1], guesses, not step.estimator.passes_gradients)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lewis_hydra.engines.shared.compiler import Floats, exp, f32, kernel
+from lewis_hydra.engines.shared.compiler import Floats, Operands, exp, f32, kernel
 from lewis_hydra.training.estimators import PLAIN_SHARE, Gumbel, LeaveOneOutReinforce, Tempered
 
 
@@ -17,17 +17,13 @@ def _leave_one_out_factors(
     estimator: LeaveOneOutReinforce, _cost: Floats, sender_cost: Floats, log_prob: Floats
 ) -> Floats:
     config = estimator.config
-    factors = np.ones((3, len(log_prob)), f32)
-    cost_weight, advantage, entropy_weight = factors.reshape(3, -1, config.messages_per_input)
-    costs = sender_cost.reshape(advantage.shape)  # [inputs, messages]
-    entropy_weight[:] = -estimator.entropy_weight
+    factors = np.empty((3, len(log_prob)), f32)
+    group = config.messages_per_input
     if estimator.temperature:
-        importance = log_prob.reshape(costs.shape) + costs / estimator.temperature
-        _importance_weights(importance)
-        cost_weight[:] = PLAIN_SHARE + (1 - PLAIN_SHARE) * importance
-        advantage -= importance
+        _hot(sender_cost, log_prob, group, float(estimator.temperature), PLAIN_SHARE, factors)
     else:
-        _leave_one_out(costs, float(config.cost_margin or np.inf), advantage)
+        _leave_one_out(sender_cost, group, float(config.cost_margin or np.inf), factors)
+    factors[2] = -estimator.entropy_weight
     return factors
 
 
@@ -42,33 +38,73 @@ def _gumbel_factors(
 
 
 @kernel
-def _leave_one_out(costs: Floats, margin: float, advantage: Floats) -> None:
+def _leave_one_out(sender_cost: Floats, group: int, margin: float, factors: Floats) -> None:
     """Compare each cost with the mean of the others for its input, after capping them all."""
-    inputs, messages = costs.shape
-    for i in range(inputs):
+    for first in range(0, len(sender_cost), group):
+        costs = sender_cost[first : first + group]
         cap = np.inf
-        for cost in costs[i]:
+        for cost in costs:
             cap = min(cap, cost + margin)
         mean = 0.0
-        for cost in costs[i]:
-            mean += min(cost, cap) / messages
-        for j in range(messages):
-            advantage[i, j] = (min(costs[i, j], cap) - mean) * messages / (messages - 1)
+        for cost in costs:
+            mean += min(cost, cap) / group
+        for i, cost in enumerate(costs):
+            factors[0, first + i] = 1
+            factors[1, first + i] = (min(cost, cap) - mean) * group / (group - 1)
 
 
 @kernel
-def _importance_weights(energies: Floats) -> None:
-    """Turn each row into weights with a mean of 1, in proportion to exp(-energy)."""
-    for row in energies:
-        lowest = np.inf
-        for energy in row:
-            lowest = min(lowest, energy)
-        total = 0.0
-        for j in range(len(row)):
-            row[j] = exp(f32(lowest - row[j]))
-            total += row[j]
-        for j in range(len(row)):
-            row[j] *= len(row) / total
+def _hot(
+    cost: Floats, log_prob: Floats, group: int, temperature: float, plain: float, factors: Floats
+) -> None:
+    """Weigh the messages for each input by their importance, as `Tempered` does in a hot phase."""
+    for first in range(0, len(cost), group):
+        weights = factors[1, first : first + group]
+        peak = f32(-np.inf)
+        for i in range(group):
+            weights[i] = -cost[first + i] / temperature - log_prob[first + i]
+            peak = max(peak, weights[i])
+        total = f32(0)
+        for i in range(group):
+            weights[i] = exp(weights[i] - peak)
+            total += weights[i]
+        for i in range(group):
+            importance = group * weights[i] / total
+            factors[0, first + i] = plain + (1 - plain) * importance
+            factors[1, first + i] = 1 - importance
+
+
+@kernel
+def weigh(factors: Floats, weight: Floats, cost: Floats, terms: Floats) -> float:
+    """Multiply the factors by each row's weight, and return the loss.
+
+    `cost` stands in for the first of the `terms` [3, rows].
+    """
+    loss = 0.0
+    for row in range(len(weight)):
+        for i in range(3):
+            factors[i, row] *= weight[row]
+            loss += factors[i, row] * (terms[i, row] if i else cost[row])
+    return loss
+
+
+@kernel
+def add_to_totals(
+    totals: Operands,
+    loss: float,
+    weight: Floats,
+    cost: Floats,
+    entropy: Floats,
+    sender_cost: Floats,
+) -> float:
+    """Add a step's loss, cost and entropy to `Step.totals`. Return Sender's mean cost."""
+    mean = 0.0
+    totals[0] += loss
+    for row in range(len(weight)):
+        totals[1] += weight[row] * cost[row]
+        totals[2] += weight[row] * entropy[row]
+        mean += weight[row] * sender_cost[row]
+    return mean
 
 
 # By exact type, since a subclass may change any formula.

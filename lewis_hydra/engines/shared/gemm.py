@@ -22,8 +22,10 @@ from lewis_hydra.engines.shared.compiler import (
 )
 
 _LANES = 16 if "+avx512f" in CPU_FEATURES else 8  # floats in a vector
+# Of a tile of the result, which fills three quarters of the registers.
 _HEIGHT = 6
-_WIDTH = 2 * _LANES  # of a tile of the result, which fills 12 registers
+_WIDTH = (4 if _LANES == 16 else 2) * _LANES
+_BLOCK = 8  # the side of a square that is transposed in registers
 _DEPTH = 112  # so many rows of a strip of the right factor stay in the first cache
 
 _FLOAT = ir.FloatType()
@@ -44,11 +46,53 @@ def gemm(left: Floats, right: Floats, out: Floats, keep: np.float32) -> None:
             strip = right[first : first + even, column : column + _WIDTH]
             depth, width = strip.shape
             if width < _WIDTH or strip.strides[1] != 4:
-                for j in range(width):  # what lies beyond is multiplied, but not stored
-                    for k in range(depth):
-                        copy[k, j] = strip[k, j]
+                _copy(strip, copy)  # what lies beyond its width is multiplied, but not stored
                 strip = copy[:depth, :]
             _multiply_strip(left[:, first:], strip, out[:, column:], f32(1) if first else keep)
+
+
+@kernel
+def transpose(matrix: Floats, out: Floats) -> None:
+    _copy(matrix[::1, ::1].T, out)
+
+
+@kernel
+def _copy(matrix: Floats, out: Floats) -> None:
+    """Copy a matrix of any layout into the top left corner of a contiguous one."""
+    rows, columns = matrix.shape
+    # If its columns are contiguous, all but its edges go in blocks.
+    whole_rows = rows - rows % _BLOCK if matrix.strides[0] == 4 else 0
+    whole_columns = columns - columns % _BLOCK
+    for i in range(0, whole_rows, _BLOCK):
+        for j in range(0, whole_columns, _BLOCK):
+            _transpose_block(matrix[i:, j:].T, out[i:, j:])
+    for i in range(rows):
+        for j in range(whole_columns if i < whole_rows else 0, columns):
+            out[i, j] = matrix[i, j]
+
+
+def _generate_block(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Transpose `_BLOCK` rows of as many floats, by interleaving the two halves of their list."""
+    vector = ir.VectorType(_FLOAT, _BLOCK)
+    half = _BLOCK // 2
+
+    def rows_of(place: int) -> list[Any]:
+        array = context.make_array(signature.args[place])(context, builder, arguments[place])
+        stride = builder.extract_value(array.strides, 0)
+        offsets = (builder.mul(stride, _INDEX(i)) for i in range(_BLOCK))
+        return [_after(builder, array.data, offset, vector) for offset in offsets]
+
+    masks = [
+        ir.VectorType(_INT32, _BLOCK)([first + k // 2 + k % 2 * _BLOCK for k in range(_BLOCK)])
+        for first in (0, half)
+    ]
+    rows = [builder.load(place, align=4) for place in rows_of(0)]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+    for row, place in zip(rows, rows_of(1), strict=True):
+        builder.store(row, place, align=4)
+    return context.get_dummy_value()
 
 
 def _generate_tiles(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -149,4 +193,5 @@ def _generate_array(context: Any, builder: Any, signature: Any, _arguments: Any)
 
 
 _multiply_strip = intrinsic(lambda _, a, b, c, d: (numba.void(a, b, c, d), _generate_tiles))
+_transpose_block = intrinsic(lambda _, a, b: (numba.void(a, b), _generate_block))
 _on_stack = intrinsic(lambda _: (numba.float32[:, ::1](), _generate_array))  # [_DEPTH, _WIDTH]

@@ -99,11 +99,12 @@ class _Relaxed(NamedTuple):
             d_said = self.d_said[start:stop]
             if level < c_len:  # Sender has read this symbol itself
                 tree.add_symbols_gradient(stop, sender.embedding, d_said)
-            d_logits = sender.at.probs[start:stop]
-            _relax_backward(self.soft[start:stop], temperature, sender.at.terms, d_said, d_logits)
+            _relax_backward(self.soft[start:stop], temperature, sender.at.terms, d_said)
             d_output = tree.layers[-1].d_output[start:stop]
             tree.products.multiply(d_said, sender.head.weight, d_output, ADD)
             tree.ascend(level)
+        used = slice(rows, rows * (c_len + 1))
+        sender.head.learn(tree.products, tree.layers[-1].operand[used], self.d_said[used])
         sender.finish_backward(entries)
 
 
@@ -115,14 +116,11 @@ def _perturb(log_probs: Floats, temperature: float, noise: Floats) -> None:
 
 
 @kernel
-def _relax_backward(
-    soft: Floats, temperature: float, terms: Floats, d_said: Floats, d_logits: Floats
-) -> None:
-    """Take `d_said` back through the softmax, in place, and add it to `d_logits`."""
+def _relax_backward(soft: Floats, temperature: float, terms: Floats, d_said: Floats) -> None:
+    """Take `d_said` back through the softmax, in place."""
     for i in range(len(soft)):
         for j in range(len(terms)):
             terms[j] = soft[i, j] * d_said[i, j]
         mean = total(terms)
         for j in range(len(terms)):
             d_said[i, j] = (terms[j] - soft[i, j] * mean) / f32(temperature)
-            d_logits[i, j] += d_said[i, j]

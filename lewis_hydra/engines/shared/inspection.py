@@ -3,13 +3,22 @@
 A subclass may change anything. So may a method's `setup`, or an optimizer that moves parameters.
 """
 
-from typing import Any, TypeGuard
+from itertools import chain
+from operator import attrgetter
+from typing import Any, TypeGuard, cast
 
 import torch
 from torch import nn
 
 from lewis_hydra.game.agents.recurrent import Recurrence
 from lewis_hydra.game.agents.sender_receiver import Receiver, Sender
+
+_MEMBERS = attrgetter("_modules", "_parameters")
+# A `forward` of its own would be one more entry in a module's `__dict__`.
+_HOOKS = attrgetter(
+    "__dict__", "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+)
+_LEARNING = attrgetter("requires_grad", "_backward_hooks")
 
 
 def is_our_sender(agent: nn.Module) -> TypeGuard[Sender]:
@@ -52,8 +61,37 @@ def _learns(parameter: Any) -> bool:
     return bool(suits_kernels and parameter.requires_grad)
 
 
-def fingerprint(module: Any) -> object:
-    """Return a value that changes whenever these answers do, or when a parameter has moved."""
-    parameters = [_learns(each) and each.data_ptr() for each in module._parameters.values()]
-    parts = [fingerprint(part) for part in module._modules.values() if part is not None]
-    return module, type(module), _is_hooked(module), parameters, parts
+def inner_sender(agent: nn.Module, c_len: int, symbols: int) -> Sender | None:
+    """Find a Sender for this channel among an agent's modules, that is ours but for `forward`."""
+    for module in agent.modules():
+        if not (_is_ours(module, Sender) and is_plain(module.head, nn.Linear)):
+            continue
+        if module.c_len == c_len and len(module.get_parameter("embedding")) == symbols:
+            return cast(Sender, module)
+    return None
+
+
+class Watch:
+    """Notices a change to an agent that could change these answers, or that moved a parameter.
+
+    It is asked at every step, so it keeps flat lists that need no loop in Python.
+    """
+
+    def __init__(self, agent: nn.Module) -> None:
+        modules = list(agent.modules())
+        self.parameters = list(agent.parameters())
+        self.members: list[Any] = [table for module in modules for table in _MEMBERS(module)]
+        self.hooks = [table for module in modules for table in _HOOKS(module)]
+        self.held = modules  # so that no other object can get the id of one that was replaced
+        self.before = self._look()
+
+    def has_changed(self) -> bool:
+        return self._look() != self.before
+
+    def _look(self) -> list[object]:
+        return [
+            *map(id, chain.from_iterable(map(dict.values, self.members))),
+            *map(len, self.hooks),
+            *map(torch.Tensor.data_ptr, self.parameters),
+            *map(_LEARNING, self.parameters),
+        ]

@@ -35,9 +35,11 @@ class CompiledOptimizer:
 
     def __init__(self, optimizer: Optimizer, products: Products) -> None:
         self.optimizer = optimizer
+        self.lr = optimizer.lr.numpy()
+        self.decay = optimizer.decay.numpy()
         self.products = products
         self.run = Passes(products)
-        self.blocks: dict[nn.Module, tuple[list[int], list[_Block] | None]] = {}
+        self.blocks: dict[nn.Module, tuple[object, list[int], list[_Block] | None]] = {}
 
     def step(self, updated: Collection[nn.Module], players: Collection[nn.Module]) -> None:
         """Do as `Optimizer.step` does."""
@@ -48,8 +50,8 @@ class CompiledOptimizer:
             return
         optimizer.clip(updated)
         for module, blocks in zip(updated, all_blocks, strict=True):
-            lr = optimizer.lr.item() * optimizer.factors.get(module, 1)
-            decay = optimizer.decay.item() if module in optimizer.agents else 0.0
+            lr = self.lr.item() * optimizer.factors.get(module, 1)
+            decay = self.decay.item() if module in optimizer.agents else 0.0
             for block in blocks or ():
                 self.run(_Block.step, block, lr, decay)
         for module in players:
@@ -61,14 +63,15 @@ class CompiledOptimizer:
         """Return a module's blocks, or None if it has parameters that kernels cannot take."""
         states = self.optimizer.slots[module]
         # A user's module may move its parameters, or get new ones.
-        places = [tensor.data_ptr() for state in states for tensor in state[:2]]
-        if module not in self.blocks or self.blocks[module][0] != places:
+        places = [state.parameter.data_ptr() for state in states]
+        known = self.blocks.get(module)
+        if known is None or known[0] is not states or known[1] != places:
             tensors = (tensor for state in states for tensor in state)
             blocks = None
             if all(each.dtype == torch.float32 and each.is_contiguous() for each in tensors):
                 blocks = [_Block.of(self.optimizer, module, each, self.products) for each in states]
-            self.blocks[module] = places, blocks
-        return self.blocks[module][1]
+            self.blocks[module] = states, places, blocks
+        return self.blocks[module][2]
 
 
 class _Block(NamedTuple):

@@ -1,17 +1,18 @@
 """The round as `Step` and the methods see it, when players have computed it."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lewis_hydra.engines.shared.compiler import Floats, Indices, f32
 from lewis_hydra.engines.shared.players import Gradients, ReceiverPlayer, SenderPlayer, array
+from lewis_hydra.engines.shared.rows import compiled_cells
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.channel import one_hot
 from lewis_hydra.game.round import Play
@@ -22,15 +23,27 @@ from lewis_hydra.training.step import Step
 TERMS = ("task_loss", "log_prob", "entropy")  # the rows of `terms`
 
 
+class Pair(NamedTuple):
+    """The players of a Sender and a Receiver."""
+
+    sender: SenderPlayer
+    receiver: ReceiverPlayer
+    anchor: Tensor  # for autograd, it stands for all the agents' parameters
+
+    @classmethod
+    def of(cls, sender: SenderPlayer, receiver: ReceiverPlayer, agents: nn.Module) -> "Pair":
+        parameters = [each for each in agents.parameters() if each.requires_grad]
+        with torch.enable_grad():
+            return cls(sender, receiver, _Anchor.apply(*parameters))  # type: ignore[no-untyped-call]
+
+
 class SharedPlay(Play):
     """Makes each tensor only if it is asked for, and keeps the gradient that a loss leaves there.
 
     The players then take those `gradients` further back.
     """
 
-    def __init__(
-        self, step: Step, turn: Turn, batch: Batch, players: tuple[SenderPlayer, ReceiverPlayer]
-    ) -> None:
+    def __init__(self, step: Step, turn: Turn, batch: Batch, pair: Pair) -> None:
         self.round = step.round
         self.step = step.number
         self.stage = step.stage
@@ -39,15 +52,16 @@ class SharedPlay(Play):
         self.weight = batch.weight
         self._batch = batch
         self._estimator = step.estimator
-        self._optimizer = step.optimizer
-        self.players = players
+        self._anchor = pair.anchor
+        self.players = pair.sender, pair.receiver
         self._random_state = torch.get_rng_state() if step.methods.objects else None
         self.gradients: Gradients = {}
         self.is_learning = False  # whether a backward pass is now the step's own
         self.is_over = False
         self.terms = np.empty((len(TERMS), len(batch.weight)), f32)
-        self.chosen: Indices = players[0].speak(batch, self.terms[1:])
-        players[1].answer(self, batch, self.chosen, self.terms[0])
+        self.chosen: Indices = pair.sender.speak(batch, self.terms[1:])
+        pair.receiver.answer(self, batch, self.chosen, self.terms[0])
+        self.cost = self.terms[0]  # to which the engine adds the length cost
 
     def keep(self) -> None:
         """Compute now what could no longer be computed once the weights have changed."""
@@ -65,6 +79,14 @@ class SharedPlay(Play):
     @cached_property
     def inputs(self) -> Tensor:  # type: ignore[override]
         return self.players[0].inputs()
+
+    @cached_property
+    def sender_cost(self) -> Tensor:  # type: ignore[override]
+        return torch.tensor(self.cost)  # unless `Step.sender_cost` has set it
+
+    def replay(self, sender: nn.Module) -> Tensor:
+        with compiled_cells():
+            return super().replay(sender)
 
     @cached_property
     def _speech(self) -> tuple[Indices, Floats]:
@@ -126,13 +148,8 @@ class SharedPlay(Play):
         """Make a member's values a tensor with a gradient, even if a `cost` is the first to ask."""
         backward = partial(_member_backward, weakref.ref(self), name)  # a cycle would hold memory
         with torch.enable_grad():
-            member: Tensor = _Member.apply(backward, values, *self._parameters)  # type: ignore[no-untyped-call]
+            member: Tensor = _Member.apply(backward, values, self._anchor)  # type: ignore[no-untyped-call]
         return member
-
-    @cached_property
-    def _parameters(self) -> list[Tensor]:
-        states = self._optimizer.shares[self.sender] + self._optimizer.shares[self.receiver]
-        return [state.parameter for state in states if state.parameter.requires_grad]
 
     @cached_property
     def _as_written(self) -> Play:
@@ -151,8 +168,8 @@ class SharedPlay(Play):
 
 def _member_backward(
     reference: Callable[[], SharedPlay | None], name: str, gradient: Tensor
-) -> Sequence[Tensor | None] | None:
-    """Keep a member's gradient for the players, or return the gradients of the parameters."""
+) -> Tensor | None:
+    """Keep a member's gradient for the players, or return that of the anchor."""
     play = reference()
     if play is None or play.is_over:
         raise UserError(f"a loss uses `play.{name}` of an earlier step: keep it with .detach()")
@@ -161,21 +178,44 @@ def _member_backward(
         play.gradients[name] = play.gradients[name] + values if name in play.gradients else values
         return None
     # A method itself asks for a gradient, as for a penalty on it.
-    keywords = {"create_graph": torch.is_grad_enabled(), "retain_graph": True, "allow_unused": True}
     with torch.enable_grad():
         member = getattr(play._as_written, name)
-    return torch.autograd.grad(member, play._parameters, gradient, **keywords)
+    found = torch.autograd.grad(
+        member,
+        cast(Any, play._anchor.grad_fn).parameters,
+        gradient,
+        retain_graph=True,
+        create_graph=torch.is_grad_enabled(),
+        materialize_grads=True,
+    )
+    return torch.cat([each.flatten() for each in found])
 
 
 class _Member(torch.autograd.Function):
     """Values that a player computed from the agents' parameters."""
 
     @staticmethod
-    def forward(ctx: Any, backward: Callable[..., Any], values: Floats, *parameters: Tensor) -> Any:
-        ctx.backward_to_parameters = backward
-        ctx.count = len(parameters)
+    def forward(ctx: Any, backward: Callable[..., Any], values: Floats, _anchor: Tensor) -> Any:
+        ctx.backward_to_anchor = backward
         return torch.from_numpy(values)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return None, None, *(ctx.backward_to_parameters(*gradients) or [None] * ctx.count)
+        return None, None, ctx.backward_to_anchor(*gradients)
+
+
+class _Anchor(torch.autograd.Function):
+    """Parameters end to end, without their values. It serves for many steps."""
+
+    @staticmethod
+    def forward(ctx: Any, *parameters: Tensor) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.parameters = parameters
+        return torch.empty(sum(map(Tensor.numel, parameters)))
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        if gradients[0] is None:
+            return (None,) * len(ctx.parameters)
+        parts = gradients[0].split([each.numel() for each in ctx.parameters])
+        return tuple(map(Tensor.view_as, parts, ctx.parameters))

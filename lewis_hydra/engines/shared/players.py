@@ -1,6 +1,7 @@
 """What the engine asks of an agent's *player*, which computes the agent's part of a step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -60,11 +61,28 @@ class ReceiverPlayer(Protocol):
 
 def array(tensor: Tensor) -> Any:
     """Return a tensor's values as kernels take them. They are copied only if need be."""
-    return np.ascontiguousarray(tensor.detach().numpy())
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def backpropagate(pairs: Iterable[tuple[Tensor | None, Floats | None]]) -> None:
-    """Let autograd go back from those of these tensors that have the gradient beside them."""
+@contextmanager
+def replacing(owner: object, name: str, value: object) -> Iterator[None]:
+    """Give a class or an object another attribute, for the length of a block."""
+    before = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+def backpropagate(pairs: Iterable[tuple[Tensor | None, Floats | None]], keep: bool = False) -> None:
+    """Let autograd go back from those of these tensors that have the gradient beside them.
+
+    `keep` keeps the graph for another pass.
+    """
     tensors = []
     gradients = []
     for tensor, gradient in pairs:
@@ -72,8 +90,7 @@ def backpropagate(pairs: Iterable[tuple[Tensor | None, Floats | None]]) -> None:
             tensors.append(tensor)
             gradients.append(torch.from_numpy(gradient).to(tensor.dtype))
     if tensors:
-        # The graph stays, since a user's agent may have left part of it for a method's loss.
-        _Seed.apply(gradients, *tensors).backward(retain_graph=True)  # type: ignore[no-untyped-call]
+        _Seed.apply(gradients, *tensors).backward(retain_graph=keep)  # type: ignore[no-untyped-call]
 
 
 class _Seed(torch.autograd.Function):

@@ -19,7 +19,7 @@ from lewis_hydra.engines.shared.compiler import (
     f32,
     kernel,
 )
-from lewis_hydra.engines.shared.gemm import gemm
+from lewis_hydra.engines.shared.gemm import gemm, transpose
 
 # oneDNN compiles a routine per shape, so rows go in two parts that each take few sizes:
 # a multiple of the first number, and the rest padded to a multiple of the second.
@@ -140,13 +140,6 @@ def clear(values: Operands) -> None:
     flat = values.flat
     for j in range(values.size):
         flat[j] = 0
-
-
-@kernel
-def transpose(matrix: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        for j in range(len(matrix)):
-            out[i, j] = matrix[j, i]
 
 
 @kernel

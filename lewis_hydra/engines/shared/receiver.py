@@ -75,7 +75,8 @@ class SharedReceiver:
         self.seen = task.context(trial, self.game.view)
         self.states = [torch.from_numpy(self._states_at(guess)) for guess in range(len(asked))]
         outputs = [self._ask_head(states.requires_grad_(), self.seen) for states in self.states]
-        self.last_output = task.answer(outputs[0])
+        self.all_trials = outputs[0]
+        self.last_output: Tensor | None = None
         losses = [task.cost(output, trial) for output in outputs]
         self.loss = losses[0]
         if len(losses) > 1:
@@ -95,6 +96,9 @@ class SharedReceiver:
         return self.game.carry(play.message, batch.corruption)
 
     def output(self) -> Floats:
+        if self.last_output is None:
+            with torch.enable_grad():
+                self.last_output = self.game.task.answer(self.all_trials)
         return self.last_output.detach().numpy().copy()
 
     def state(self, play: Play) -> Floats:

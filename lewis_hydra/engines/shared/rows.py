@@ -13,26 +13,20 @@ from torch import Tensor, nn
 
 from lewis_hydra.engines.shared.cells import gru, gru_backward, lstm, lstm_backward
 from lewis_hydra.engines.shared.compiler import Floats, f32, kernel, vectorise
-from lewis_hydra.engines.shared.players import array
+from lewis_hydra.engines.shared.players import array, replacing
 from lewis_hydra.engines.shared.products import ADD, SET, SMALL, add_to_rows, sum_rows
 from lewis_hydra.engines.table import WIDE
 
 _GRU_FORWARD = nn.GRUCell.forward
 _LSTM_FORWARD = nn.LSTMCell.forward
+_SPARE_ROWS = 1  # or rows that are used together would often compete for a place in the cache
 
 
 @contextmanager
 def compiled_cells() -> Iterator[None]:
     """Let every small GRU or LSTM cell compute with kernels, for the length of a block."""
-    kinds: Any = nn.GRUCell, nn.LSTMCell
-    before = [kind.forward for kind in kinds]
-    kinds[0].forward = _gru_cell
-    kinds[1].forward = _lstm_cell
-    try:
+    with replacing(nn.GRUCell, "forward", _gru_cell), replacing(nn.LSTMCell, "forward", _lstm_cell):
         yield
-    finally:
-        for kind, forward in zip(kinds, before, strict=True):
-            kind.forward = forward
 
 
 def _gru_cell(cell: nn.GRUCell, input: Tensor, hx: Tensor | None = None) -> Any:
@@ -75,10 +69,11 @@ class _Cell(torch.autograd.Function):
     def forward(ctx: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
         below, w_ih, w_hh, b_ih, b_hh, *old = ctx.arrays = list(map(array, tensors))
         rows, units = old[0].shape
-        terms = np.empty((2, rows, len(b_hh)), f32)  # W_ih x + b_ih, and W_hh h
+        # W_ih x + b_ih, and W_hh h. PyTorch's memory is aligned, and NumPy's is not.
+        terms = torch.empty(2, rows + _SPARE_ROWS, len(b_hh)).numpy()
         _project(below, old[0], w_ih, w_hh, b_ih, terms)
         bias = b_hh.reshape(-1, units)
-        ctx.by_gate = terms.reshape(2, rows, -1, units), bias, np.empty_like(bias)
+        ctx.by_gate = terms.reshape(2, -1, *bias.shape), bias, np.empty_like(bias)
         new = [np.empty_like(state) for state in old]
         (_gru_rows if len(old) == 1 else _lstm_rows)(*ctx.by_gate, *old, *new)
         outputs = tuple(map(torch.from_numpy, new))
@@ -92,11 +87,11 @@ class _Cell(torch.autograd.Function):
             return _differentiable_gradients(saved[: len(ctx.arrays)], d_outputs)
         below, w_ih, w_hh, _, _, *old = ctx.arrays
         gradients = [np.zeros(each.shape, f32) for each in ctx.arrays]
-        d_terms = np.zeros(ctx.by_gate[0].shape, f32)
+        d_terms = torch.zeros(ctx.by_gate[0].shape).numpy()
         cell = map(array, saved[len(ctx.arrays) :])  # an LSTM's new c
         backward = _gru_rows_backward if len(old) == 1 else _lstm_rows_backward
-        backward(*ctx.by_gate, old[-1], *cell, *map(array, d_outputs), gradients[-1], d_terms)
-        d_terms = d_terms.reshape(2, len(below), -1)
+        backward(*ctx.by_gate, old[-1], *cell, *map(array, d_outputs), gradients[-1], *d_terms)
+        d_terms = d_terms.reshape(2, -1, len(w_hh))
         _project_backward(below, old[0], w_ih, w_hh, d_terms, *gradients[:6])
         return tuple(map(torch.from_numpy, gradients))
 
@@ -120,9 +115,10 @@ def _differentiable_gradients(tensors: tuple[Tensor, ...], d_outputs: tuple[Tens
 def _project(
     below: Floats, hidden: Floats, w_ih: Floats, w_hh: Floats, b_ih: Floats, terms: Floats
 ) -> None:
-    SMALL.multiply(below, w_ih.T, terms[0], SET)
-    add_to_rows(terms[0], b_ih)
-    SMALL.multiply(hidden, w_hh.T, terms[1], SET)
+    from_input = terms[0][: len(below)]
+    SMALL.multiply(below, w_ih.T, from_input, SET)
+    add_to_rows(from_input, b_ih)
+    SMALL.multiply(hidden, w_hh.T, terms[1][: len(below)], SET)
 
 
 @kernel
@@ -139,12 +135,14 @@ def _project_backward(
     d_b_hh: Floats,
     d_hidden: Floats,
 ) -> None:
-    SMALL.multiply(d_terms[0], w_ih, d_below, SET)
-    SMALL.multiply(d_terms[0].T, below, d_w_ih, SET)
-    sum_rows(d_terms[0], d_b_ih)
-    SMALL.multiply(d_terms[1], w_hh, d_hidden, ADD)
-    SMALL.multiply(d_terms[1].T, hidden, d_w_hh, SET)
-    sum_rows(d_terms[1], d_b_hh)
+    d_from_input = d_terms[0][: len(below)]
+    d_from_hidden = d_terms[1][: len(below)]
+    SMALL.multiply(d_from_input, w_ih, d_below, SET)
+    SMALL.multiply(d_from_input.T, below, d_w_ih, SET)
+    sum_rows(d_from_input, d_b_ih)
+    SMALL.multiply(d_from_hidden, w_hh, d_hidden, ADD)
+    SMALL.multiply(d_from_hidden.T, hidden, d_w_hh, SET)
+    sum_rows(d_from_hidden, d_b_hh)
 
 
 @kernel
@@ -162,13 +160,14 @@ def _gru_rows_backward(
     old: Floats,
     d_out: Floats,
     d_old: Floats,
-    d_terms: Floats,
+    d_x: Floats,
+    d_h: Floats,
 ) -> None:
     vectorise()
     for i in range(len(old)):
         x = terms[0, i]
         h = terms[1, i]
-        gru_backward(x, h, bias, gates, old[i], d_out[i], d_old[i], d_terms[0, i], d_terms[1, i])
+        gru_backward(x, h, bias, gates, old[i], d_out[i], d_old[i], d_x[i], d_h[i])
 
 
 @kernel
@@ -190,12 +189,13 @@ def _lstm_rows_backward(
     d_out: Floats,
     d_cell: Floats,
     d_old: Floats,
-    d_terms: Floats,
+    d_x: Floats,
+    d_h: Floats,
 ) -> None:
     vectorise()
     for i in range(len(old)):
         x = terms[0, i]
         h = terms[1, i]
-        d_x = d_terms[0, i]
-        d_h = d_terms[1, i]
-        lstm_backward(x, h, bias, gates, old[i], cell[i], d_out[i], d_cell[i], d_old[i], d_x, d_h)
+        lstm_backward(
+            x, h, bias, gates, old[i], cell[i], d_out[i], d_cell[i], d_old[i], d_x[i], d_h[i]
+        )

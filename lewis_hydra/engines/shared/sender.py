@@ -17,6 +17,7 @@ from lewis_hydra.engines.shared.compiler import (
     kernel,
     store,
 )
+from lewis_hydra.engines.shared.gemm import transpose
 from lewis_hydra.engines.shared.inspection import is_plain
 from lewis_hydra.engines.shared.players import Gradients, array, backpropagate
 from lewis_hydra.engines.shared.products import (
@@ -27,7 +28,6 @@ from lewis_hydra.engines.shared.products import (
     add_at,
     add_to_rows,
     clear,
-    transpose,
     views,
 )
 from lewis_hydra.engines.shared.scores import NO_D_LOG_PROBS, Distributions, score, score_backward
@@ -40,7 +40,7 @@ from lewis_hydra.game.tasks.base import Trial
 from lewis_hydra.training.batches import Batch
 
 _NONE = np.empty((0, 0), f32)
-_NO_NODES = np.empty(0, np.int64)
+NO_NODES = np.empty(0, np.int64)
 
 
 class SharedSender:
@@ -88,10 +88,10 @@ class SharedSender:
         self.kinds = array(trial.items)
         self.message = np.full((rows, self.space.depth), -1)
         self.said: Indices | None = None  # with what follows the end, if that was asked for
-        self.last_nodes = _NO_NODES
+        self.last_nodes = NO_NODES
         table = self.tree.table
-        if self.linear:  # each of an input's entries brings a share of the bias
-            np.add(self.linear.weight.T, self.linear.bias / self.tree.active.shape[1], out=table)
+        if self.linear:
+            _tabulate(self.linear.weight, self.linear.bias, self.tree.active.shape[1], table)
             return
         if self.by_row:
             self.kinds = np.arange(rows)
@@ -139,7 +139,7 @@ class SharedSender:
         d_log_probs = gradients.get("log_probs", NO_D_LOG_PROBS)
         from_endless = self.said is not None and "log_probs" in gradients
         if from_endless:
-            of_endless = self.said, np.zeros_like(d_scores), d_log_probs, _NO_NODES, _NONE
+            of_endless = self.said, np.zeros_like(d_scores), d_log_probs, NO_NODES, _NONE
             self.run(TreeSender.backward, self.endless, self.entries, *of_endless)
             d_log_probs = NO_D_LOG_PROBS
         d_state = gradients.get("sender_state", _NONE)
@@ -150,8 +150,8 @@ class SharedSender:
         if from_endless:
             d_table += self.endless.d_table[: self.entries]
         if self.linear:
-            self.linear.d_weight[:] += d_table.T
-            self.linear.d_bias[:] += d_table.sum(axis=0) / self.tree.active.shape[1]
+            terms = self.tree.active.shape[1]
+            _tabulate_backward(d_table, terms, self.linear.d_weight, self.linear.d_bias)
         else:
             backpropagate([(self.first, d_table)])
 
@@ -296,26 +296,30 @@ class TreeSender(NamedTuple):
         d_state: Floats,
     ) -> None:
         """Back-propagate as far as the top layer's `d_output`."""
+        bounds = self.tree.bounds
+        path = self.tree.path[1:]
+        score_backward(self.at, bounds[1], bounds[-1], path, message, d_scores, d_log_probs)
+        self.head_backward(nodes, d_state)
+
+    def head_backward(self, nodes: Indices, d_state: Floats) -> None:
+        """Do the same, from the logits' gradient in `at.probs`."""
         tree = self.tree
         d_output = tree.layers[-1].d_output
         roots = tree.bounds[1]
         count = tree.bounds[-1]
-        score_backward(self.at, roots, count, tree.path[1:], message, d_scores, d_log_probs)
         tree.clear_gradients()
         clear(d_output[:roots])
         d_logits = self.at.probs[roots:count]
+        self.head.learn(tree.products, tree.layers[-1].operand[roots:count], d_logits)
         tree.products.multiply(d_logits, self.head.weight, d_output[roots:count], SET)
         add_at(d_output, nodes, d_state)
 
     def finish_backward(self, entries: int) -> None:
-        """Once the tree is ascended, find the gradients of the parameters and of the table."""
+        """Once the tree is ascended, find the other parameters' gradients, and the table's."""
         tree = self.tree
         products = tree.products
         bottom = tree.layers[0]
         roots = tree.bounds[1]
-        count = tree.bounds[-1]
-        states = tree.layers[-1].operand[roots:count]
-        self.head.learn(products, states, self.at.probs[roots:count])
         tree.sum_gradients()
 
         d_symbols = tree.d_symbols[:-1]
@@ -340,6 +344,22 @@ class TreeSender(NamedTuple):
             products.multiply(d_from_first, bottom.recurrent, bottom.d_output[:roots], ADD)
             clear(d_table)
         _look_up_backward(bottom.d_output, self.active, distinct, d_table)
+
+
+@kernel
+def _tabulate(weight: Floats, bias: Floats, terms: int, table: Floats) -> None:
+    """Turn a linear layer on `terms` one-hot vectors into a table, with a row to add for each."""
+    for i in range(len(table)):
+        for j in range(len(bias)):
+            table[i, j] = weight[j, i] + bias[j] * f32(1 / terms)
+
+
+@kernel
+def _tabulate_backward(d_table: Floats, terms: int, d_weight: Floats, d_bias: Floats) -> None:
+    for i in range(len(d_table)):
+        for j in range(len(d_bias)):
+            d_weight[j, i] += d_table[i, j]
+            d_bias[j] += d_table[i, j] * f32(1 / terms)
 
 
 @kernel
