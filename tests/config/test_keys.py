@@ -68,7 +68,7 @@ def test_an_unknown_key_is_refused_with_the_nearest():
             {"population.receivers": 2, "language": "given.csv"},
             "population.* cannot be combined with parent",
         ),
-        ({"training.path": "shared", "agent.cell": "rnn"}, "shared cannot play agent.cell=rnn"),
+        ({"training.path": "static", "population.senders": 17}, "static cannot play a population"),
         ({"training.path": "quick"}, "training.path must be one of auto, shared"),
     ],
 )
