@@ -22,8 +22,11 @@ class Players:
     """Checks a user's arrays, and hands them to a run's agents a few rows at a time."""
 
     def __init__(self, task: Task, agents: Population) -> None:
-        self.task, self.agents, self.config = task, agents, task.config
-        self.round, self.piece = Round(task.config, task), rows_at_once(task.config, task)
+        self.task = task
+        self.agents = agents
+        self.config = task.config
+        self.round = Round(task.config, task)
+        self.piece = rows_at_once(task.config, task)
 
     def speak(self, inputs: ArrayLike, number: int) -> NDArray[np.int64]:
         def symbols(sender: nn.Module, shown: Tensor, items: Tensor | None) -> Tensor:

@@ -47,10 +47,14 @@ class Run:
         self, store: Store, folder: RunFolder, *, trust_code: bool, step: int | None = None
     ) -> None:
         result = folder.final_result()
-        self._store, self._folder, self._trust_code = store, folder, trust_code
+        self._store = store
+        self._folder = folder
+        self._trust_code = trust_code
         self._config = folder.config()
-        self.id, self.path = folder.run_id, folder.path
-        self.config, self.result = asdict(self._config), result
+        self.id = folder.run_id
+        self.path = folder.path
+        self.config = asdict(self._config)
+        self.result = result
         self.history = folder.history(result)
         self.step = result["steps"] if step is None else step
         self._snapshot = None if self.step == result["steps"] else folder.snapshot(self.step)

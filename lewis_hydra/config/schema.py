@@ -13,7 +13,7 @@ from typing import Any, cast
 from lewis_hydra.config.agent import AgentConfig, Network
 from lewis_hydra.config.channel import ChannelConfig
 from lewis_hydra.config.estimator import EstimatorConfig
-from lewis_hydra.config.game import READING_KEYS, SEEDS, SPLITS, TEST_FRACTION, GameConfig
+from lewis_hydra.config.game import SEEDS, GameConfig
 from lewis_hydra.config.keys import (
     Condition,
     build,
@@ -27,22 +27,8 @@ from lewis_hydra.config.kinds import FAST, ON_CPU
 from lewis_hydra.config.metrics import MetricsConfig
 from lewis_hydra.config.optimizer import OptimizerConfig
 from lewis_hydra.config.population import PopulationConfig
-from lewis_hydra.config.training import CONVERGED_ABOVE, TrainingConfig
+from lewis_hydra.config.training import TrainingConfig
 from lewis_hydra.config.wandb import WandbConfig
-
-__all__ = [
-    "CONVERGED_ABOVE",
-    "READING_KEYS",
-    "SPLITS",
-    "TEST_FRACTION",
-    "ChannelConfig",
-    "EstimatorConfig",
-    "GameConfig",
-    "MetricsConfig",
-    "Network",
-    "OptimizerConfig",
-    "WandbConfig",
-]
 
 _NO_LANGUAGE = Condition(
     lambda c: c.language is None,
@@ -185,7 +171,8 @@ class Config:
         """The number of inputs in a step. If the key is null, it grows slowly with the game."""
         if self.training.batch_size is not None:
             return self.training.batch_size
-        return max(32, 16 * round(self.game.n_train**0.3 / 2))
+        n_train = max(0, self.game.n_train)  # a setting that is skipped may have too few
+        return max(32, 16 * round(n_train**0.3 / 2))
 
     @property
     def entropy_weight(self) -> float:

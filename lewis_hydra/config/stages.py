@@ -16,7 +16,6 @@ from lewis_hydra.config.keys import keys_of, with_values
 from lewis_hydra.config.schema import DECLARED, Config
 from lewis_hydra.errors import UserError
 
-__all__ = ["ROLES"]
 PREDECESSOR = "predecessor"  # as a teacher: what each Sender said at the end of the stage before
 
 STAGE_FIELDS = ("steps", "name", "imitate", "frozen", "renew")

@@ -14,9 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
+from lewis_hydra.config.agent import ROLES, Network
 from lewis_hydra.config.parts import Spec, user_classes
-from lewis_hydra.config.schema import Network
-from lewis_hydra.config.stages import ROLES
 from lewis_hydra.engines.hardware import Hardware
 from lewis_hydra.engines.reference import ReferenceEngine
 from lewis_hydra.engines.table import load_engine

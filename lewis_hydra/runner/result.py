@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from lewis_hydra.config.schema import CONVERGED_ABOVE
+from lewis_hydra.config.training import CONVERGED_ABOVE
 from lewis_hydra.metrics import registry
 from lewis_hydra.metrics.language import PAD, ROUND, Language
 from lewis_hydra.metrics.registry import EXTRA

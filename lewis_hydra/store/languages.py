@@ -106,7 +106,9 @@ class SomeRows:
     """Rows of a mapped array of features or pixels, which are read only when asked for."""
 
     def __init__(self, array: NDArray[Any], rows: Codes) -> None:
-        self.array, self.rows, self.shape = array, rows, (len(rows), array[0].size)
+        self.array = array
+        self.rows = rows
+        self.shape = (len(rows), array[0].size)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -120,7 +122,8 @@ class SomeRows:
 
 def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
     """Read each Sender's language on the training inputs."""
-    config, result = folder.config(), folder.result()
+    config = folder.config()
+    result = folder.result()
     arrays = load_arrays(config.game, store)
     names = (file_name(sender=i + 1) for i in range(config.population.senders))
     read = [stored_language(folder.read(name, result), config, arrays) for name in names]

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from lewis_hydra.config import Config
 from lewis_hydra.config.parts import user_classes
-from lewis_hydra.config.schema import CONVERGED_ABOVE
 from lewis_hydra.config.stages import PREDECESSOR, Stage, stages_of
+from lewis_hydra.config.training import CONVERGED_ABOVE
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
 from lewis_hydra.game.round import Round

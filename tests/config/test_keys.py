@@ -16,6 +16,7 @@ from lewis_hydra.engines.table import able_engines, check_engine, plays_on_trees
 from lewis_hydra.errors import UserError
 from tests.support.commands import ROOT
 from tests.support.games import config_with
+from tests.support.launching import said
 
 CHOOSING = {"game.name": "discrimination", "game.candidates": 5}
 
@@ -82,11 +83,9 @@ def test_what_cannot_be_played_is_refused_by_name(keys, named):
         plan()
 
 
-def test_a_step_that_several_trials_make_too_large_names_their_key():
-    keys = CHOOSING | {"game.i_val": 300, "game.candidates": 4096, "agent.hidden": 64}
-    config_with(keys)
-    with pytest.raises(UserError, match=r"lower estimator\.trials_per_message, game\.candidates, "):
-        config_with(keys | {"estimator.trials_per_message": 32})
+def test_a_sweep_skips_fractions_that_leave_less_than_nothing_to_train_on(outputs):
+    line = "-m recipe=faithful game.i_val=4 game.validation_fraction=0.2,0.95 dry_run=true"
+    assert "1 skipped" in said(f"{line} outputs={outputs}")
 
 
 def test_mixes_of_grus_and_lstms_stay_on_the_fast_engine():

@@ -45,6 +45,12 @@ def test_a_run_that_is_too_large_is_refused_with_its_cause(line, key, outputs):
     assert not outputs.exists()
 
 
+def test_a_step_that_several_trials_make_too_large_names_their_key():
+    line = "recipe=faithful game=discrimination game.i_val=300 game.candidates=4096 dry_run=true"
+    line += " training.batch_size=5120"
+    assert "estimator.trials_per_message" in said(line, code=2)
+
+
 def test_workers_are_counted_and_the_advice_works():
     error = said(f"{WIDE} workers=8", code=2)
     (room,) = re.findall(r"8 workers would need .*: use workers=(\d)", error)
