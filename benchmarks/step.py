@@ -140,6 +140,41 @@ def show_batches(overrides: list[str]) -> None:
     report("recipe=robust at (2, 50, 50, 4), with its own batch and with ten times as many", rows)
 
 
+def concept_steps(size: int, overrides: list[str]) -> dict[str, Any]:
+    """Time the concept game in turns with reconstruction, and leave out its own `deal`."""
+    game = [*FAITHFUL, *setting(3, 4, 15, 3), NO_EVALUATION, *overrides]
+    plain = warmed_up(game)
+    milliseconds(plain, 10)
+    before = peak_megabytes()
+    task = ["+game.task._target_=concept_game.Concepts", f"+game.task.size={size}"]
+    concepts = warmed_up([*game, *task, f"training.batch_size={plain.config.batch_size}"])
+    deal = concepts.task.rules.deal
+    dealing = []
+
+    def timed_deal(items: Any) -> Any:
+        start = time.process_time()
+        dealt = deal(items)
+        dealing.append(1000 * (time.process_time() - start))
+        return dealt
+
+    concepts.task.rules.deal = timed_deal
+    reconstruction, whole = in_turns(plain, 30, concepts, 30)
+    ours = whole - fmean(dealing)
+    return {
+        "objects": 2 * size,
+        "reconstruction ms": reconstruction,
+        "its deal ms": fmean(dealing),
+        "the rest ms": ours,
+        "times reconstruction": ours / reconstruction,
+        "MB more": peak_megabytes() - before,
+    }
+
+
+def show_context(overrides: list[str]) -> None:
+    rows = [alone(concept_steps, size, overrides) for size in (10, 100)]
+    report("The concept game at (3, 4, 15, 3), and with ten times the objects in a scene", rows)
+
+
 def show_populations(overrides: list[str]) -> None:
     rows = []
     for pairs in (1, 4, 16):
@@ -206,6 +241,7 @@ def show_start(overrides: list[str]) -> None:
 PARTS: dict[str, Callable[[list[str]], None]] = {
     "batches": show_batches,
     "memory": show_own_code_memory,
+    "context": show_context,
     "paper": show_paper,
     "start": show_start,
     "games": show_games,

@@ -31,6 +31,8 @@ FEATURES = {
         "game=discrimination game.candidates=2 game.test_candidates=4",
         "game=discrimination game.candidates=3 game.shared_attributes=1",
         "game=discrimination game.candidates=3 game.distractors=batch",
+        "game=discrimination game.candidates=3 game.sender_sees=candidates",
+        "+game.task._target_=users.Scenes",
         "+game.task._target_=users.RandomSums",
         "+game.task._target_=users.NearEnough",
         "+game.task._target_=users.WhichIsLarger",

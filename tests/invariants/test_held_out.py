@@ -17,6 +17,7 @@ SOURCES = {
     "any": ("split", ""),
     "a table with repeats": ("objects", "repeats.csv"),
     "a task that draws its inputs": ("task", "RandomSums"),
+    "a task that deals": ("task", "Scenes"),
 }
 
 

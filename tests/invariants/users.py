@@ -11,7 +11,7 @@ from copy import deepcopy
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 import lewis_hydra
 
@@ -57,6 +57,26 @@ class WhichIsLarger(RandomSums):
         self.outputs = 2
 
 
+class Scenes(RandomSums):
+    """Sender sees three blurred copies of a meaning, which Receiver must find among three."""
+
+    def __init__(self):
+        self.attributes = torch.cartesian_prod(torch.arange(4), torch.arange(4))
+
+    def deal(self, items):
+        rows = len(items)
+        meant = one_hot(self.attributes[items], 4).flatten(1).float()
+        targets = torch.randint(3, (rows,))
+        candidates = torch.rand(rows, 3, 8)
+        candidates[torch.arange(rows), targets] = meant
+        return {
+            "inputs": meant[:, None] + 0.3 * torch.randn(rows, 3, 8),
+            "candidates": candidates,
+            "targets": targets,
+            "labels": {"place": targets},
+        }
+
+
 class WarmingSender(lewis_hydra.Sender):
     def __init__(self, **keywords):
         super().__init__(**keywords)
@@ -71,11 +91,12 @@ class WarmingSender(lewis_hydra.Sender):
 class ParallelSender(nn.Module):
     def __init__(self, n_features, c_voc, c_len):
         super().__init__()
-        self.body = nn.Sequential(nn.Flatten(), nn.Linear(n_features, 8), nn.BatchNorm1d(8))
+        self.body = nn.Sequential(nn.Linear(n_features, 8), nn.BatchNorm1d(8))
         self.positions = nn.ModuleList(nn.Linear(8, c_voc) for _ in range(c_len))
 
     def forward(self, inputs, say):
-        state = self.body(inputs)
+        objects = inputs.reshape(len(inputs), -1, self.body[0].in_features)  # one, or a set
+        state = self.body(objects.mean(dim=1))
         for position in self.positions:
             say(position(state))
 

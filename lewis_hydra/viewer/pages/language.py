@@ -93,7 +93,7 @@ def _messages(seen: Inspection, address: Address, command: Any, name: str) -> An
         mistakes = [row for row in rows if not row["correct"]]
         columns.append(parts.grid_column("guess", mistakes) | wrong)
     return parts.card(
-        f"Messages for {len(found):,} of {len(everything):,} inputs",
+        f"Messages for {len(found):,} of {len(everything):,} {seen.unit}",
         parts.grid(name, columns, rows, _LINES + 6),
         parts.note(_caption(seen, len(found))),
         command,
@@ -102,7 +102,8 @@ def _messages(seen: Inspection, address: Address, command: Any, name: str) -> An
 
 def _caption(seen: Inspection, found: int) -> str:
     held_out = [row for row in seen.rows() if row["split"] != "train"]
-    caption = f"Receiver gets {len(seen.mistakes()):,} of {len(held_out):,} held-out inputs wrong."
+    wrong = len(seen.mistakes())
+    caption = f"Receiver gets {wrong:,} of {len(held_out):,} held-out {seen.unit} wrong."
     if not held_out:
         caption = "This Sender has no stored messages for held-out inputs."
     elif held_out[0]["correct"] is None:
