@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from lewis_hydra.config import Config, flatten
-from lewis_hydra.config.game import MAX_INPUTS
+from lewis_hydra.config.game import MAX_INPUTS, READING_KEYS
 from lewis_hydra.config.keys import MANY, Key, keys_of, leaves
 from lewis_hydra.config.kinds import CellKind, Kind
 from lewis_hydra.config.schema import DECLARED
@@ -123,7 +123,8 @@ def _facts(
     if name in DECLARED and key.in_id != "never":
         yield "It is part of a run's id."
     elif not name.startswith(("hydra", "sweep.", "recipe")):
-        yield "The key itself is not part of a run's id."
+        subject = "The key itself" if name.removeprefix("game.") in READING_KEYS else "It"
+        yield f"{subject} is not part of a run's id."
     if names_classes:
         yield "The topic `classes` says where your code is found."
     if key.in_stage:

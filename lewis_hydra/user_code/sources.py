@@ -200,6 +200,7 @@ def find(spec: Spec, store: Store) -> object:
     # Another version of these modules may have been loaded for another run.
     for name in {path.name.removesuffix(".py") for path in folder.iterdir()} - {"installed"}:
         if _loaded.get(name) != roots[0]:
+            load_files(store, spec["_source_"])  # it may have been damaged since the last run
             _loaded[name] = roots[0]
             for module in [m for m in sys.modules if m.partition(".")[0] == name]:
                 del sys.modules[module]

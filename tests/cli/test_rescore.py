@@ -84,6 +84,7 @@ def test_every_kind_of_run(tmp_path, monkeypatch, kind):
     assert result["extra"]["width"] == inputs + 10 * first
     if "features" in kind:
         seen, said = features[tables[0]["object"].astype(int)], tables[0]["message"].str.split()
+        seen = (seen - seen.mean(axis=0)) / seen.std(axis=0)  # as Sender saw them
         assert result["topsim"] == pytest.approx(naive.topsim(seen, said, "cosine"))
 
     shown = cli("show", run.id, "--samples 99 --sender", len(files)).out

@@ -1,6 +1,5 @@
 """The experiments of docs/results/papers.md are still those whose results it reports."""
 
-import csv
 import re
 import runpy
 import shutil
@@ -11,9 +10,13 @@ import pandas as pd
 import pytest
 import torch
 
+from lewis_hydra.analysis.columns import is_key
+from lewis_hydra.analysis.records import RunRecord
+from lewis_hydra.analysis.result_tables import read_results
 from lewis_hydra.config import run_id
 from lewis_hydra.config.game import GameConfig
 from lewis_hydra.readers.objects import read_objects
+from lewis_hydra.tables import as_typed
 from tests.support.commands import ROOT
 from tests.support.launching import planned
 
@@ -22,6 +25,12 @@ LAUNCHES = {
     name: words
     for words, name in re.findall(r"^lewis-hydra launch (.*experiment=(\w+).*)", PAGE, re.M)
 }
+# Version 0.3.0 trained these. In a new store, their classes or a correction give them other ids.
+WITH_EARLIER_IDS = ("distractors", "kl", "noise_test", "two_languages")
+
+
+def cells(rows, keys):
+    return [[as_typed(row.get(key)) for key in keys] for row in rows]
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +45,15 @@ def clone(tmp_path_factory):
 @pytest.mark.parametrize("name", LAUNCHES)
 def test_the_pages_command_plans_the_runs_of_its_table(name, clone, outputs, monkeypatch):
     monkeypatch.chdir(clone)
-    with (ROOT / f"docs/results/papers/{name}.csv").open() as file:
-        reported = {row["run_id"]: row["status"] for row in csv.DictReader(file)}
+    reported = read_results([ROOT / f"docs/results/papers/{name}.csv"])
     configs = planned(f"{LAUNCHES[name]} outputs={outputs}")
-    assert reported == {run_id(config): "done" for config in configs}
+    assert {row["status"] for row in reported} == {"done"}
+    if name in WITH_EARLIER_IDS:
+        keys = [c for c in reported[0] if is_key(c) and not re.search("_source_|corrections", c)]
+        rows = map(RunRecord.of, configs)
+        assert sorted(cells(rows, keys)) == sorted(cells(reported, keys))
+    else:
+        assert sorted(row["run_id"] for row in reported) == sorted(map(run_id, configs))
     assert {config.seed for config in configs} == set(range(10))
 
 

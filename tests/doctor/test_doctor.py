@@ -21,14 +21,14 @@ def test_it_passes_here_and_times_each_engine(outputs, capsys):
 
 def test_an_engine_with_a_wrong_gradient_fails(outputs, capsys, monkeypatch):
     engine = load_engine("shared")
-    play = engine._play
+    play = engine.backward
 
     def slightly_wrong(self, step, turn, batch):
         outcome = play(self, step, turn, batch)
         next(turn.sender.parameters()).grad.neg_()
         return outcome
 
-    monkeypatch.setattr(engine, "_play", slightly_wrong)
+    monkeypatch.setattr(engine, "backward", slightly_wrong)
     (failure,) = failures(doctor(capsys, outputs, "device=cpu", code=1))
     assert "off the reference" in failure and "training.path=reference" in failure
 

@@ -17,8 +17,8 @@ from lewis_hydra.launching.hydra.composition import compose
 from lewis_hydra.launching.hydra.schema import CONF
 from lewis_hydra.runner.attempt import attempt
 from lewis_hydra.store import Store
-from tests.support.commands import ROOT, TINY, folders, history
-from tests.support.launching import QUICK, planned, said
+from tests.support.commands import ROOT, TINY
+from tests.support.launching import QUICK, planned, results, said
 from tests.support.stores import launch_here, until
 
 GROUPS = ("game", "channel", "agent", "estimator", "optimizer")
@@ -371,7 +371,7 @@ def test_resets_that_come_too_late_do_not_go_back_to_ones_that_act():
 
 
 @pytest.mark.slow
-def test_an_edited_probe_reaches_unfinished_runs_and_is_too_late_for_finished_ones(
+def test_an_edited_probe_reaches_all_runs_but_snapshots_only_unfinished_ones(
     launch, monkeypatch, tmp_path, outputs
 ):
     code = "class Probe:\n    def measure(self, play):\n        return {'version': %d}\n"
@@ -385,9 +385,9 @@ def test_an_edited_probe_reaches_unfinished_runs_and_is_too_late_for_finished_on
         launch(f"{line} seed=1", code=1)
     (tmp_path / "mine.py").write_text(code % 2)
     printed = launch(f"{line} seed=0,1 training.snapshot_every=2")
-    for key in ("probes", "training.snapshot_every"):
-        assert f"{key} is ignored for 1 finished or queued run: redo=true" in printed
-    assert [history(folder)[-1]["metric_version"] for folder in folders(outputs)] == [1, 2]
+    assert "training.snapshot_every is ignored for 1 finished or queued run: redo=true" in printed
+    assert "probes is ignored" not in printed
+    assert [row["metric_version"] for row in results(outputs)] == [2, 2]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 import lewis_hydra
 from lewis_hydra.store import Store, sweeps
-from lewis_hydra.store.claims import latest_claim, reserve
+from lewis_hydra.store.claims import reserve
 from lewis_hydra.store.code import load_files, user_code_digests
 from lewis_hydra.store.formats import decode_result
 from lewis_hydra.store.owners import LiveOwners, Owner
@@ -180,7 +180,8 @@ def test_damage_to_any_one_file_is_named_and_then_repaired(case, kind, caplog):
         assert all(load_files(store, name) for name in user_code_digests(store))
         said = command("status", store.root)
         assert "1 skipped" in said.out and f"{1 + (index == 1)} done" in said.out
-        assert not said.err or path.parent == store.owners, path  # that is another launch's file
+        of_another_launch = path.parent in (store.owners, store.root / "sweeps")
+        assert not said.err or of_another_launch, path
 
 
 def test_no_changed_byte_of_a_result_goes_unnoticed(case):
@@ -256,8 +257,9 @@ def test_a_cut_language_is_neither_rescored_nor_learnt(case):
     inflict("cut at a line end", path := case.done.path / "language.csv", None)
     before = case.done.result()
     assert str(path) in command("rescore", case.store.root, "--metrics=all", code=None).err
-    (learner,) = case.launch([quick(parent=case.done.run_id)])
-    assert case.done.result() == before and str(path) in latest_claim(learner).record["reason"]
+    with pytest.raises(lewis_hydra.UserError, match=r"language\.csv is damaged"):
+        case.launch([quick(parent=case.done.run_id)])
+    assert case.done.result() == before
 
 
 def test_a_released_checkpoint_with_a_misspelt_tensor_is_given_up(outputs, caplog):

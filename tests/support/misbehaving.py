@@ -16,7 +16,7 @@ class Receiver(nn.Module):
 
     def forward(self, message):
         self.calls += 1
-        if self.how in ("spoil", "hang") and sys.argv[0] != "-c":
+        if self.how in ("spoil", "hang") and "pytest" in sys.modules:
             self.how = "never"  # planning tries the class in the test's own process
         if self.how == "spoil":  # as a fatal CUDA error does, for the rest of the process
             os.environ["SPOILT"] = "1"

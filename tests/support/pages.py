@@ -85,7 +85,7 @@ def run_commands(name, numbered, folder, env=None, shown=None):
     """Returns what they printed. The first that fails ends the test, with its page and line."""
     (folder / "launch.py").symlink_to(ROOT / "launch.py")
     shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("data"))
-    env = os.environ | (env or {})
+    env = os.environ | {"COLUMNS": "170"} | (env or {})  # tables and notes fit the terminal
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
     printed = ""
     stale = []

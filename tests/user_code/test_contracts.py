@@ -193,8 +193,8 @@ def test_what_would_be_ignored_or_go_wrong_is_refused(words, message, outputs):
     assert not list(outputs.glob("runs/*"))
 
 
-def test_a_games_own_split_is_refused_with_the_way_to_give_one(study):
+def test_a_games_splits_are_refused_with_the_way_to_give_them(study):
     source = (study / "my_game.py").read_text()
-    (study / "split_game.py").write_text(f"{source}\n    split = ['train'] * 16\n")
-    with pytest.raises(lewis_hydra.UserError, match=r"`split` would not be used.*game\.data"):
+    (study / "split_game.py").write_text(f"{source}\n    splits = ['train'] * 16\n")
+    with pytest.raises(lewis_hydra.UserError, match=r"`splits` would not be used: give `split`"):
         train(f"{SHORT} game.task._target_=split_game.Sum")
