@@ -21,14 +21,14 @@ def test_it_passes_here_and_times_each_engine(outputs, capsys):
 
 def test_an_engine_with_a_wrong_gradient_fails(outputs, capsys, monkeypatch):
     engine = load_engine("shared")
-    play = engine.backward
+    play = engine._backward
 
     def slightly_wrong(self, step, turn, batch):
         outcome = play(self, step, turn, batch)
         next(turn.sender.parameters()).grad.neg_()
         return outcome
 
-    monkeypatch.setattr(engine, "backward", slightly_wrong)
+    monkeypatch.setattr(engine, "_backward", slightly_wrong)
     (failure,) = failures(doctor(capsys, outputs, "device=cpu", code=1))
     assert "off the reference" in failure and "training.path=reference" in failure
 
