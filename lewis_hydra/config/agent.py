@@ -256,6 +256,11 @@ class AgentConfig:
                     f"agent.{key}={network.cell} is a Receiver only: use agent.receiver_cell, a "
                     "parent or an agent.sender"
                 )
+            if role == "receiver" and self.receiver and not network.kind.is_sequential:
+                raise UserError(
+                    f"agent.receiver_cell={network.cell} cannot be combined with an agent.receiver "
+                    "that is a subclass of ours, which reads one symbol at a time"
+                )
             if network.kind.has_heads and network.hidden % self.heads:
                 key = f"{role}_hidden" if getattr(self, f"{role}_hidden") else "hidden"
                 raise UserError(

@@ -140,6 +140,10 @@ def test_a_users_noise_reaches_receiver_in_training_and_in_the_noisy_accuracy():
         ("+agent.encoder._target_=own_classes.Jitter", "must be a torch.nn.Module"),
         ("+optimizer.custom._target_=torch.optim.SGD +optimizer.custom.lr=1", "set optimizer.lr"),
         ("estimator=gumbel estimator.reward=accuracy", "needs REINFORCE"),
+        (
+            "agent.receiver_cell=ffn +agent.receiver._target_=own_classes.SameReceiver",
+            "receiver_cell=ffn cannot be combined with an agent.receiver",
+        ),
         ("estimator.hard=false", "needs estimator=gumbel"),
         (f"{KL} training.path=static", "cannot play methods"),
         (

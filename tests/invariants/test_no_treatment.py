@@ -16,6 +16,8 @@ TREATMENTS = {
     "snapshots": ("training.snapshot_every=1 training.checkpoint_seconds=0", ["measure"]),
     "one stage": ("training.stages=[{steps:null}]", ["stages"]),
 }
+# The CPU engine computes an agent in another way for these, as tests/engines checks.
+ROUNDED_OTHERWISE = ("+game.view", "+channel.custom")
 
 
 def assert_no_effect(control, treated):
@@ -33,6 +35,8 @@ def engine(run):
 def test_it_keeps_the_bits_on_one_engine(draw, treatment):
     words, replaced = treatment
     draw.exclude(*replaced)
+    if words.startswith(ROUNDED_OTHERWISE):
+        draw.include("engine", "reference")
     treated = draw.train(words, outputs="treated")
     control = draw.train()
     if engine(control) != engine(treated):

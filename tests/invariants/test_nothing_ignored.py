@@ -42,7 +42,7 @@ def test_a_measurement_is_stored(draw):
 SWEEPS = {
     "a probe's": ("+probes.own.power", "1,2", "+probes.own._target_=users.Certainty"),
     "a metric's": ("+metrics.extra.n.scale", "1,2", f"+metrics.extra.n._target_={METRIC}"),
-    "an estimator's": ("estimator.cost_margin", "0.001,1", ""),
+    "an estimator's": ("estimator.cost_margin", "0.001,1", "estimator.heat=0"),
     "an optimizer's": ("optimizer.beta2", "0.5,0.9", ""),
 }
 
