@@ -138,6 +138,14 @@ DECLARED: tuple[Column, ...] = (
         the end of a run or a stage.""",
         label="SPLIT accuracy through the noise",
     ),
+    _share(
+        "shuffled_SPEAKER_acc",
+        """In a dialogue, the training accuracy when that speaker says what it said in another
+        round, and the others answer that. The further it lies below `train_acc`, the more its
+        symbols matter. It is measured at the end of a run or a stage.""",
+        better=None,
+        scale="shuffled",
+    ),
     _fact("learner", "Whether only Receiver trained, on the language of a `parent` or of a file."),
     Column("parent.setting", "For a learner, the `setting` of its parent.", kind="key", type=str),
     _share(

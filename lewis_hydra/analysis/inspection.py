@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import groupby, starmap
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -14,7 +14,13 @@ from lewis_hydra.metrics.information import position_information
 from lewis_hydra.metrics.language import PAD, ROUND, Language, row_numbers
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
-from lewis_hydra.store.languages import language_rows, stored_guesses, stored_languages
+from lewis_hydra.store.languages import (
+    language_rows,
+    message_column,
+    other_speakers,
+    stored_guesses,
+    stored_languages,
+)
 from lewis_hydra.store.objects import ObjectNames, load_names
 from lewis_hydra.tables import CaptionedTable, by_value, plural
 
@@ -39,6 +45,17 @@ class HeatMap(NamedTuple):
     caption: str
 
 
+class SpokenTurn(NamedTuple):
+    """Some symbols that one speaker of a dialogue says in a row."""
+
+    speaker: str
+    positions: range  # among all that it says in a round, from 0
+
+    def said_in(self, row: Json) -> str:
+        symbols = row[message_column(self.speaker)].split()
+        return _spaced(symbols[position] for position in self.positions)
+
+
 @dataclass(frozen=True)
 class Inspection:
     """One language with the user's names for its parts, from which `show` makes its tables."""
@@ -49,9 +66,13 @@ class Inspection:
     objects: list[int] | None = None  # with `game.data`, each row's place in that file
     ablations: Json | None = None  # Receiver's accuracies with positions shuffled
     inputs: Sequence[Json] = ()  # all of a run's inputs, from `language_rows`
+    turns: Sequence[SpokenTurn] = ()  # of a dialogue
+    speaker: str = "sender"  # whose the language is
 
     def tables(self, samples: int) -> list[CaptionedTable]:
-        tables = [self._sample(samples), *self._held_out(samples), *self._grid()]
+        tables = [self._sample(samples), *self._transcripts(samples), *self._held_out(samples)]
+        if self.speaker == "sender":
+            tables += self._grid()
         if self.attributes:
             tables += [self.dictionary(_ENTRIES_LISTED), *self.positions()]
         return [*tables, self._collisions()]
@@ -117,15 +138,31 @@ class Inspection:
 
     def _sample(self, samples: int) -> CaptionedTable:
         """List the messages of some inputs, the most frequent first."""
+        listed = [self._row(row) for row in self._sampled_rows(samples)]
+        kind = "rows" if self.symbols else f"training {self.unit}"
+        caption = f"Messages for {len(listed)} of {len(self.language)} {kind}"
+        return CaptionedTable("messages", caption, listed)
+
+    def _sampled_rows(self, samples: int) -> list[int]:
         weights = self.language.weights
         total = len(self.language)
         rows = np.arange(total) if weights is None else np.argsort(-weights, kind="stable")
         if samples < total:  # runs of four, as neighbours show best what their messages share
             starts = np.linspace(0, max(0, total - 4), ceil(samples / 4), dtype=int)
             rows = rows[np.unique(np.add.outer(starts, range(4)))[:samples]]
-        listed = [self._row(row) for row in rows.tolist()]
-        kind = "rows" if self.symbols else f"training {self.unit}"
-        return CaptionedTable("messages", f"Messages for {len(listed)} of {total} {kind}", listed)
+        return list(rows.tolist())
+
+    def _transcripts(self, samples: int) -> list[CaptionedTable]:
+        """List what was said in the same rounds, turn by turn."""
+        if not self.turns:
+            return []
+        trained = [row for row in self.inputs if row["split"] == "train"]
+        listed = []
+        for row in self._sampled_rows(samples):
+            numbered = enumerate(self.turns, 1)
+            said = {f"{n}: {turn.speaker}": turn.said_in(trained[row]) for n, turn in numbered}
+            listed.append(self._input(row) | said | {"correct": trained[row]["correct"]})
+        return [CaptionedTable("transcripts", "Their transcripts, turn by turn", listed)]
 
     def _held_out(self, samples: int) -> list[CaptionedTable]:
         """List inputs that training has not seen, with Receiver's mistakes first."""
@@ -248,11 +285,19 @@ class Inspection:
 
 
 def inspect_run(
-    store: Store, folder: RunFolder, sender: int = 1, guesses: Json | None = None
+    store: Store,
+    folder: RunFolder,
+    sender: int = 1,
+    guesses: Json | None = None,
+    speaker: str = "sender",
 ) -> Inspection:
     """Read a finished run's language. Without `guesses`, the stored ones are taken."""
-    game = folder.config().game
+    config = folder.config()
+    game = config.game
     languages = stored_languages(store, folder)
+    if speaker not in config.speakers:
+        known = ", ".join(config.speakers)
+        raise UserError(f"run {folder.run_id} has no speaker {speaker!r}, only {known}")
     if sender not in range(1, len(languages) + 1):
         senders = plural(len(languages), "Sender")
         raise UserError(f"run {folder.run_id} has {senders}, so there is no Sender {sender}")
@@ -263,15 +308,30 @@ def inspect_run(
         names = replace(names, objects=[row["name"] for row in trained])
     objects = [row["object"] for row in trained] if game.found else None
     language = languages[sender - 1]
+    turns = _turns_of(config.agent.turns["order"]) if config.agent.turns else ()
+    if speaker != "sender":
+        language = other_speakers(store, folder)[speaker]
+        return Inspection(language, names, None, objects, None, inputs, turns, speaker)
     if sender == 1:
         ablations = folder.final_result().get("ablations")
-        return Inspection(language, names, None, objects, ablations, inputs)
+        return Inspection(language, names, None, objects, ablations, inputs, turns)
     # Only the first Sender's held-out messages and its Receiver's guesses are stored.
     inputs = [
         row | {"message": _spaced(codes[codes != PAD]), "guess": None, "correct": None}
         for row, codes in zip(trained, language.messages, strict=True)
     ]
     return Inspection(language, names, objects=objects, inputs=inputs)
+
+
+def _turns_of(order: list[str]) -> list[SpokenTurn]:
+    """Group a round's symbols, which `order` lists by their speakers, into turns."""
+    turns = []
+    said = dict.fromkeys(order, 0)
+    for speaker, symbols in groupby(order):
+        first = said[speaker]
+        said[speaker] += len(list(symbols))
+        turns.append(SpokenTurn(speaker, range(first, said[speaker])))
+    return turns
 
 
 def _marked(row: Json) -> str:

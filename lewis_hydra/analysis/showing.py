@@ -25,10 +25,17 @@ class ShownRun:
     """A run's scores and language. Printed, or shown in a notebook, it gives its tables."""
 
     def __init__(
-        self, store: Store, folder: RunFolder, guesses: Json | None, *, samples: int, sender: int
+        self,
+        store: Store,
+        folder: RunFolder,
+        guesses: Json | None,
+        *,
+        samples: int,
+        sender: int,
+        speaker: str,
     ) -> None:
         self.title = folder.path.name
-        self.inspection = inspect_run(store, folder, sender, guesses)
+        self.inspection = inspect_run(store, folder, sender, guesses, speaker)
         row = result_row(folder, LiveOwners(store))
         measured = (key for key in row if _IF_MEASURED.fullmatch(key) and row[key] is not None)
         self.scores = {column: row[column] for column in (*_ALWAYS_SHOWN, *measured)}
@@ -44,6 +51,9 @@ class ShownRun:
                 f"Those are means over {config.population.senders} Senders. This is Sender {sender}"
             )
             self._parts.append(CaptionedTable("senders", note, []))
+        if speaker != "sender":
+            own = {name: row[f"{name}_of_{speaker}"] for name in HEADLINE}
+            self._parts.append(CaptionedTable("speaker", f"The language of {speaker}", [own]))
         self._parts += self.inspection.tables(samples)
 
     def __repr__(self) -> str:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from lewis_hydra.analysis.showing import ShownRun
     from lewis_hydra.api.playing import Players
+    from lewis_hydra.game.tasks.base import Task
+    from lewis_hydra.training.population import Population
 
 PathLike = str | os.PathLike[str]
 
@@ -71,6 +73,16 @@ class Run:
     def receiver(self) -> "nn.Module":
         """The first Receiver, as a module on the CPU and in evaluation mode."""
         return self._players.agents["receiver"]
+
+    @cached_property
+    def dialogue(self) -> "nn.Module":
+        """The module at `agent.dialogue`, on the CPU and in evaluation mode.
+
+        Such a run has no `sender` and `receiver`, and cannot `speak` or `listen`.
+        """
+        if not self._config.agent.dialogue:
+            raise UserError(f"run {self.id} has no agent.dialogue, but a sender and a receiver")
+        return self._restored()[1]["dialogue"]
 
     @cached_property
     def methods(self) -> dict[str, Any]:
@@ -134,6 +146,7 @@ class Run:
 
         If Sender sees the candidates, or your task deals, there is a row for each round that the
         accuracies are reported on. It also has the round's number, `dealt_round`, and its labels.
+        In a dialogue, each further speaker has a column `message_NAME`.
 
         `score` takes it as it is, and measures all the rows that you give it. The run's own scores
         are those of `score(run.language(), where={"split": "train"})`.
@@ -152,12 +165,12 @@ class Run:
         frame.attrs[RUN_OF_FRAME] = str(self.path.resolve())
         return frame
 
-    def show(self, *, samples: int = 12, sender: int = 1) -> "ShownRun":
+    def show(self, *, samples: int = 12, sender: int = 1, speaker: str = "sender") -> "ShownRun":
         """Return what `lewis-hydra show` prints, as an object that a notebook shows as tables.
 
         In a script, `print` it. Its `tables` are DataFrames by name, and its `figure` is what
         `--figure` draws. `samples` is how many messages are listed. In a population, `sender` says
-        which Sender is shown, counting from 1.
+        which Sender is shown, counting from 1. In a dialogue, `speaker` says whose language is.
         """
         from lewis_hydra.analysis.showing import ShownRun
 
@@ -166,15 +179,26 @@ class Run:
         if not isinstance(samples, Integral) or samples < 0:
             raise UserError(f"samples is a whole number from 0 up, not {samples!r}")
         guesses = guesses_of(self._store, self._folder, trust_code=self._trust_code)
-        return ShownRun(self._store, self._folder, guesses, samples=samples, sender=sender)
+        return ShownRun(
+            self._store, self._folder, guesses, samples=samples, sender=sender, speaker=speaker
+        )
 
     @cached_property
     def _players(self) -> "Players":
         from lewis_hydra.api.playing import Players
+
+        if self._config.agent.dialogue:
+            raise UserError(
+                f"run {self.id} has an agent.dialogue, whose speakers cannot be called one by one: "
+                "`run.dialogue` is its module, and `run.language()` has all that they say"
+            )
+        return Players(*self._restored())
+
+    def _restored(self) -> tuple["Task", "Population"]:
         from lewis_hydra.runner.assembly import restore_agents
 
         self._check_trust()
-        return Players(*restore_agents(self._folder, self._store, self._snapshot))
+        return restore_agents(self._folder, self._store, self._snapshot)
 
     def _check_trust(self, other_code: object = None) -> None:
         agent = self._config.agent

@@ -1,10 +1,10 @@
 """The keys under `agent`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from lewis_hydra.config.keys import MANY, Condition, hashed, operational, optional
-from lewis_hydra.config.kinds import CELLS, FAST, CellKind
+from lewis_hydra.config.kinds import CELLS, FAST, ON_CPU, CellKind
 from lewis_hydra.errors import UserError
 
 if TYPE_CHECKING:
@@ -25,6 +25,15 @@ class Network(NamedTuple):
     @property
     def kind(self) -> CellKind:
         return CELLS[self.cell]
+
+
+class Turns(TypedDict):
+    """What planning found in `agent.dialogue`."""
+
+    order: list[str]  # who says each symbol of a round
+    symbols: dict[str, int]  # the size of each speaker's vocabulary
+    is_random: bool  # whether chance has a part in a greedy round
+    units: int  # of its widest layer
 
 
 def _built_in(role: str, *, or_width_counts: bool = False) -> Condition:
@@ -223,13 +232,24 @@ class AgentConfig:
     receiver_from: str | None = optional(None, names="run", engines=FAST)
     """A finished run, from whose weights Receiver starts. The rules of `agent.sender_from` hold."""
 
+    dialogue: Any = optional(None, names="class", engines=ON_CPU)
+    """Your own game of turns, as `+agent.dialogue._target_=module.Class`. It is one
+    `torch.nn.Module` that stands for all the agents, and is built as `agent.sender` is. Its
+    `forward` takes `inputs`, `say`, and as keywords any `context` and `candidates` of the task. It
+    calls `say(logits, speaker)` in the same order in every round, and returns what Receiver would.
+    The speaker `sender` gives the run's language. See docs/guide/dialogues.md.
+    """
+
+    turns: Turns | None = operational(None, from_planning=True)
+    """Not for typing: the launch notes here who says each symbol of `agent.dialogue`."""
+
     subclasses: list[str] | None = operational(None, from_planning=True)
     """Not for typing: the launch notes here which of your agents are subclasses of ours."""
 
     @property
     def custom(self) -> bool:
         """Whether either agent is a user's class."""
-        return self.sender is not None or self.receiver is not None
+        return bool(self.sender or self.receiver or self.dialogue)
 
     @property
     def of_sender(self) -> Network:
@@ -244,6 +264,8 @@ class AgentConfig:
         return max(self.of_sender.hidden, self.of_receiver.hidden)
 
     def _network(self, cell: str | None, hidden: int | None, layers: int | None) -> Network:
+        if self.turns:  # for the estimates of time and memory
+            return Network(self.cell, self.turns["units"], 1)
         return Network(cell or self.cell, hidden or self.hidden, layers or self.layers)
 
     def check(self, config: "Config") -> None:

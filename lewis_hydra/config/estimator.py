@@ -154,6 +154,16 @@ class EstimatorConfig:
     themselves are sent. Evaluation always uses discrete ones.
     """
 
+    signalling: float = optional(0.0, range=(0, 1000), engines=ON_CPU, in_stage=True)
+    """The weight of a bonus on the information in what is said. Without it, a speaker seldom learns
+    to ask, since nothing rewards a question until it is heeded. Try 1.
+
+    For each symbol of a round, the bonus is the entropy of its mean distribution less its mean
+    entropy, among the rounds of the batch that have said the same so far. These are added up. This
+    is the positive signalling of Eccles et al. (2019), but a symbol earns nothing by repeating an
+    earlier one.
+    """
+
     custom: Any = optional(None, names="class", engines=ON_CPU, allowed_if=[_COLUMN_IS_FREE])
     """Your own estimator, as `+estimator.custom._target_=module.Class`. It is a method that stands
     in for REINFORCE. Its `loss(play)` takes the place of our term `(cost - baseline) * log p`, and

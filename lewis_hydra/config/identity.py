@@ -71,7 +71,7 @@ def label(config: Config) -> str:
         *([game.name] if game.name != GameConfig.name else []),
         f"data{game.n_inputs}" if game.data else f"att{game.i_att}-val{game.i_val}",
         f"voc{channel.c_voc}-{'max' if channel.variable else 'len'}{channel.c_len}",
-        *(["custom"] if agent.custom else networks),
+        *(["dialogue" if agent.dialogue else "custom"] if agent.custom else networks),
         *(["learner"] if config.is_learner else []),
     ]
     return "-".join(words)

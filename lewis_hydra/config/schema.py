@@ -157,12 +157,32 @@ class Config:
         """By role, the networks of the agents that are ours, or are subclasses of ours."""
         agent = self.agent
         subclasses = agent.subclasses or ()
-        networks = {}
+        networks: dict[str, Network] = {}
+        if agent.dialogue:
+            return networks
         if not self.is_learner and (not agent.sender or "sender" in subclasses):
             networks["sender"] = agent.of_sender
         if not agent.receiver or "receiver" in subclasses:
             networks["receiver"] = agent.of_receiver
         return networks
+
+    @property
+    def turns(self) -> list[tuple[str, int]]:
+        """For each symbol of a round, who says it and the size of their vocabulary."""
+        if found := self.agent.turns:
+            return [(speaker, found["symbols"][speaker]) for speaker in found["order"]]
+        return [("sender", self.channel.n_symbols)] * self.channel.c_len
+
+    @property
+    def speakers(self) -> list[str]:
+        """The names of those who speak in a round, with `sender` first."""
+        return list(dict.fromkeys(["sender", *dict(self.turns)]))
+
+    @property
+    def messages_vary(self) -> bool:
+        """Whether one input may get many greedy messages, so that a language lists rounds."""
+        found = self.agent.turns
+        return found["is_random"] if found else self.game.sender_sees_deal
 
     # The values below follow the setting. Released runs rely on their formulas, which never change.
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lewis_hydra.config.channel import MAX_LENGTH
+from lewis_hydra.config.dialogue import check_dialogue
 from lewis_hydra.config.effects import keys_without_effect
 from lewis_hydra.config.game import MAX_INPUTS, MAX_VALUES, SPLITS, TEST_FRACTION, GameConfig
 from lewis_hydra.config.keys import leaves, with_values
@@ -28,6 +29,8 @@ class UnplayableError(UserError):
 def validate(config: Config) -> None:
     """Refuse a value that is out of range, or keys that do not go together."""
     check_values(config)
+    if config.agent.dialogue:
+        check_dialogue(config)
     for name, key, value in leaves(config):
         for holds, otherwise in key.allowed_if:
             if value != key.default and not holds(config):
@@ -103,7 +106,7 @@ def check_playable(config: Config) -> None:
                 f"game.{key}={count} needs more inputs than the {inputs:,} at hand"
             )
     # To be named in full, every input needs a message of its own.
-    one_each = game.task_kind.names_attributes and not game.has_features
+    one_each = game.task_kind.names_attributes and not (game.has_features or config.agent.dialogue)
     if one_each and channel.capacity < game.n_inputs and not channel.allow_undersized:
         longer = (replace(channel, c_len=length) for length in range(1, MAX_LENGTH + 1))
         shortest = next((c.c_len for c in longer if c.capacity >= game.n_inputs), None)

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from lewis_hydra.config import Config
 from lewis_hydra.engines.hardware import tensor_float_32
-from lewis_hydra.game.round import Round
+from lewis_hydra.game.dialogue import make_round
 from lewis_hydra.game.tasks.base import Task, Trial
 from lewis_hydra.training.batches import Batch
 from lewis_hydra.training.population import Turn
@@ -15,7 +15,7 @@ class ReferenceEngine(Engine):
     """The engine of `training.path=reference`, which can play every run."""
 
     def __init__(self, config: Config, task: Task, precision: str, _rows: int) -> None:
-        self.round = Round(config, task)
+        self.round = make_round(config, task)
         self.precision = precision
 
     def prepare(self, step: Step, rows: int, state: list[Tensor]) -> Learn:
@@ -27,7 +27,7 @@ class ReferenceEngine(Engine):
 
     def speak(self, sender: nn.Module, trial: Trial) -> Tensor:
         with tensor_float_32(False):
-            return self.round.speak(sender, self.round.inputs_of(trial), trial.items)
+            return self.round.speak_in(sender, trial)
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         with tensor_float_32(False):

@@ -4,6 +4,7 @@ This is the definition that the engines are tested against. It knows nothing of 
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import signature
@@ -24,19 +25,51 @@ Choose = Callable[[Tensor, int], Tensor]  # (log-probabilities, position) -> a o
 LOWEST_LOG_PROB = -1e30  # a symbol that is masked with -inf must not give 0 * inf
 
 
-class Speech:
-    """The `say` that a Sender is called with. It chooses each symbol, and records them all."""
+class Utterance(NamedTuple):
+    """All that one speaker has said in a round."""
 
-    def __init__(self, choose: Choose, items: Tensor | None) -> None:
+    message: Tensor  # [rows, length, symbols] one-hot
+    log_probs: Tensor  # [rows, length, symbols]
+    symbols: Tensor  # [rows, length]
+
+
+class Speech:
+    """The `say` that a speaker is called with. It chooses each symbol, and records them all."""
+
+    def __init__(self, choose: Choose, items: Tensor | None = None) -> None:
         self.choose = choose
         self.items = items  # the inputs' numbers, by which a learner's Sender finds its messages
         self.said: list[Tensor] = []
         self.log_probs: list[Tensor] = []
+        self.turns: list[tuple[str, int]] = []  # each symbol's speaker and vocabulary
 
-    def __call__(self, logits: Tensor) -> Tensor:
+    def __call__(self, logits: Tensor, speaker: str = "sender") -> Tensor:
         self.log_probs.append(logits.float().log_softmax(dim=1))
         self.said.append(self.choose(self.log_probs[-1], len(self.said)))
+        self.turns.append((speaker, logits.shape[1]))
         return self.said[-1]
+
+    def of(self, *speakers: str) -> Utterance:
+        """Return these speakers' symbols in order. Smaller vocabularies are padded."""
+        places = [place for place, (speaker, _) in enumerate(self.turns) if speaker in speakers]
+        message = _stacked([self.said[place] for place in places], 0.0)
+        log_probs = _stacked([self.log_probs[place] for place in places], LOWEST_LOG_PROB)
+        return Utterance(message, log_probs.clamp(min=LOWEST_LOG_PROB), message.argmax(dim=2))
+
+    @cached_property
+    def whole(self) -> Utterance:
+        return self.of(*dict(self.turns))
+
+
+def _stacked(positions: list[Tensor], padding: float) -> Tensor:
+    widest = max(position.shape[1] for position in positions)
+    padded = [
+        nn.functional.pad(each, (0, lacking), value=padding)
+        if (lacking := widest - each.shape[1])
+        else each
+        for each in positions
+    ]
+    return torch.stack(padded, dim=1)
 
 
 @dataclass
@@ -68,7 +101,8 @@ class Play:
     """Receiver's output, [batch, ...]. Of a message's several trials, it is that of the first."""
     task_loss: Tensor
     """The task's loss, such as Receiver's cross-entropy, [batch]. Several trials are averaged."""
-    states: tuple[list[Tensor], list[Tensor]]  # Sender's and Receiver's, call by call
+    states: tuple[list[Tensor], list[Tensor]] | None  # Sender's and Receiver's, call by call
+    dialogue: Speech | None = None  # all that was said, if others may speak too
     # Training fills these in.
     step: int = 0
     """The number of the step, from 0."""
@@ -76,6 +110,25 @@ class Play:
     """The name of the stage."""
     sender_cost: Tensor = field(init=False)
     """All that Sender pays, with the methods' costs, [batch]. `loss` and `after_step` have it."""
+
+    @property
+    def speakers(self) -> dict[str, Utterance]:
+        """What each speaker of a dialogue said, as its `message`, `symbols` and `log_probs`."""
+        if self.dialogue is None:
+            return {"sender": Utterance(self.message, self.log_probs, self.symbols)}
+        return {name: self.dialogue.of(name) for name in self.round.config.speakers}
+
+    @property
+    def transcript(self) -> "Play":
+        """The same round, as if Sender had said all the symbols of a dialogue, in their order.
+
+        Its `log_prob` and `entropy` are those of the whole round. An estimator gets it as `play`.
+        """
+        if self.dialogue is None:
+            return self
+        whole = copy(self)
+        whole.message, whole.log_probs, _ = self.dialogue.whole
+        return whole
 
     @property
     def spoken(self) -> Tensor:
@@ -129,12 +182,12 @@ class Play:
 
         An agent's state is what enters its `head`, or else its last linear layer.
         """
-        return last_state(self.states[0], self.spoken, "Sender")
+        return last_state(self.states and self.states[0], self.spoken, "Sender")
 
     @property
     def receiver_state(self) -> Tensor:
         """Receiver's state after it has read the message, [batch, n]."""
-        return last_state(self.states[1], self.spoken, "Receiver")
+        return last_state(self.states and self.states[1], self.spoken, "Receiver")
 
     def replay(self, sender: nn.Module) -> Tensor:
         """Return another Sender's `log_probs` along the same message, [batch, c_len, symbols]."""
@@ -233,8 +286,7 @@ class Round:
         """
         speech = Speech(choose, items)
         sender(inputs, speech)
-        log_probs = torch.stack(speech.log_probs, dim=1).clamp(min=LOWEST_LOG_PROB)
-        return torch.stack(speech.said, dim=1), log_probs
+        return speech.whole[:2]
 
     def replay(
         self, sender: nn.Module, inputs: Tensor, message: Tensor, items: Tensor | None = None
@@ -285,6 +337,10 @@ class Round:
         """Return Sender's most likely symbols, [rows, c_len]."""
         said, _ = self.sample_message(sender, inputs, choose_likeliest, items)
         return self.channel.symbols(said.argmax(dim=2))
+
+    def speak_in(self, sender: nn.Module, trial: Trial) -> Tensor:
+        """Do as `speak` does, for what Sender sees of a trial."""
+        return self.speak(sender, self.inputs_of(trial), trial.items)
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         """Return Receiver's greedy guess for each row of symbols."""

@@ -23,8 +23,13 @@ def recording_states(agent: nn.Module) -> Iterator[list[Tensor]]:
         yield states
 
 
-def last_state(states: list[Tensor], spoken: Tensor, role: str) -> Tensor:
+def last_state(states: list[Tensor] | None, spoken: Tensor, role: str) -> Tensor:
     """Return the state [rows, n] at each message's end, from those that were recorded."""
+    if states is None:
+        raise UserError(
+            f"agent.dialogue has no `play.{role.lower()}_state`: let the module keep the state in "
+            "an attribute, and read that from `play.sender`"
+        )
     if not states:
         raise UserError(f"this {role} has no state: it calls no `head` and no linear layer")
     rows, c_len = spoken.shape

@@ -25,7 +25,7 @@ from lewis_hydra.launching.requested import (
     reset_keys_without_effect,
     warn_of_keys_without_effect,
 )
-from lewis_hydra.runner.preflight import rehearse
+from lewis_hydra.runner.preflight import keys_of_dialogue, rehearse
 from lewis_hydra.store import RunFolder, Store, trash
 from lewis_hydra.store.claims import LIVE, mark_skipped, reserve
 from lewis_hydra.store.code import source_version
@@ -136,7 +136,7 @@ class Planner:
 
     def __init__(self, store: Store, code_folders: list[Path]) -> None:
         self.store = store
-        self.pins = Pins(code_folders, store, rehearse)
+        self.pins = Pins(code_folders, store, rehearse, keys_of_dialogue)
 
     def plan(
         self, requests: list[RequestedRun], redo: Callable[[str], bool] = lambda _: False

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lewis_hydra.config import Config, keys_without_effect
+from lewis_hydra.config.dialogue import why_not_in_dialogue
 from lewis_hydra.config.keys import keys_of, with_values
 from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.config.validation import normalised
@@ -91,6 +92,10 @@ def _cause(key: str, held: object, planned: Config) -> str:
     if planned.is_learner and key.startswith("estimator."):
         return "a learner's Sender is frozen, so there is no gradient to estimate"
     holds = f"{key}={as_typed(held)}"
+    if planned.agent.dialogue and (why := why_not_in_dialogue(key)):
+        return f"it cannot be combined with agent.dialogue, {why}"
+    if planned.agent.dialogue and key.startswith("channel."):
+        return f"agent.dialogue makes it {holds}, since its __init__ does not take that size"
     if planned.parent:
         return f"a learner takes its game and channel from parent={planned.parent}, with {holds}"
     sources = [f"game.{name}" for name in ("data", "task", "values") if getattr(planned.game, name)]

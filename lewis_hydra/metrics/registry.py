@@ -126,9 +126,9 @@ def metric_of(column: str) -> Metric | None:
     """Find the metric behind a column of scores.
 
     `ami_a2` is `ami` for the second attribute, and `nmi_by_shared_2` is `nmi` over the rounds whose
-    label `shared` is 2.
+    label `shared` is 2. `nmi_of_receiver` is that of a dialogue's speaker `receiver`.
     """
-    return REGISTRY.get(re.sub(r"(_a|_by_\w+_)\d+$", "", column))
+    return REGISTRY.get(re.sub(r"((_a|_by_\w+_)\d+)?(_of_\w+)?$", "", column, count=1))
 
 
 def scores_in(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Apply metrics to a language or to a population's languages, and compare them with chance."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pkgutil import resolve_name
@@ -95,6 +95,16 @@ def score_senders(languages: Sequence[Language], **options: Any) -> Scores:
     }
     undefined = {name: why for name, why in first["undefined"].items() if means[name] is None}
     return first | means | {"undefined": undefined}
+
+
+def with_other_speakers(scores: Scores, others: Mapping[str, Language], **options: Any) -> Scores:
+    """Add the scores of a dialogue's further speakers, in columns such as `topsim_of_receiver`."""
+    for speaker, language in others.items():
+        own = score(language, **options)
+        reasons = {f"{name}_of_{speaker}": why for name, why in own["undefined"].items()}
+        scores = scores | {f"{name}_of_{speaker}": value for name, value in scores_in(own).items()}
+        scores["undefined"] = scores["undefined"] | reasons
+    return scores
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -36,6 +36,7 @@ from lewis_hydra.store.formats import Arrays, Checkpoint, checksums, decode_arra
 from lewis_hydra.store.languages import file_name, parse
 from lewis_hydra.store.objects import load_arrays
 from lewis_hydra.training.checkpoints import load_agents
+from lewis_hydra.training.dialogues import DialogueAgents
 from lewis_hydra.training.evaluation import Evaluator, at_rest, rows_at_once
 from lewis_hydra.training.methods import name_of, shape_of
 from lewis_hydra.training.population import Population
@@ -72,7 +73,7 @@ def restore_agents(
 ) -> tuple[Task, Population]:
     """Rebuild a finished run's task and agents on the CPU, as they ended or from a snapshot."""
     with _parts_of_finished(folder, store) as parts:
-        agents = Population(parts.config, parts.sender, parts.receiver)
+        agents = parts.new_agents()
     load_agents(agents, _tensors(snapshot or folder.agents()))
     return parts.task, agents.eval()
 
@@ -145,8 +146,14 @@ class RunParts:
         engine: Engine = make(config, self.task, self.hardware.precision, rows)
         return engine
 
+    def new_agents(self) -> Population:
+        if self.config.agent.dialogue:
+            return DialogueAgents(self.dialogue())
+        return Population(self.config, self.sender, self.receiver)
+
     def agents(self) -> Population:
-        agents = Population(self.config, self.sender, self.receiver)
+        """Make the agents, with any weights that they start from."""
+        agents = self.new_agents()
         for role in ROLES:
             if name := getattr(self.config.agent, f"{role}_from"):
                 _start_from(agents.in_roles([role]), _tensors(load_given(name, self.store)), role)
@@ -190,6 +197,17 @@ class RunParts:
         cell = agent.of_receiver.kind
         make = Receiver if cell.is_sequential else cell.load()
         return make(**keywords())
+
+    def dialogue(self) -> nn.Module:
+        make = self._load("agent.dialogue")
+        module = make(**self.sizes_of_dialogue())
+        if not isinstance(module, nn.Module):
+            raise UserError(f"it must be a torch.nn.Module, not {type(module).__name__}")
+        return module
+
+    def sizes_of_dialogue(self) -> dict[str, Any]:
+        make = self._load("agent.dialogue")
+        return sources.asked_for(make, self._sizes(), self._sizes_on_request())
 
     def _network(self, network: Network) -> dict[str, Any]:
         """Return the keywords that our Sender and our Receiver have in common."""

@@ -1,5 +1,7 @@
 """Choose the runs of a launch that are tried before any is queued: one for each kind of game."""
 
+from typing import Any
+
 from lewis_hydra.config import Config
 from lewis_hydra.config.keys import with_values
 from lewis_hydra.config.parts import user_classes
@@ -34,6 +36,14 @@ def try_own_code(configs: list[Config], store: Store) -> None:
 
         with as_planned(pinned_files(config, store)):
             try_metrics(config, store)
+
+
+def keys_of_dialogue(config: Config, store: Store) -> dict[str, Any]:
+    """Try a user's dialogue, and return the keys that it settles."""
+    from lewis_hydra.runner.trial_run import try_dialogue
+
+    with as_planned(pinned_files(config, store)):
+        return try_dialogue(config, store)
 
 
 def rehearse(config: Config, store: Store) -> None:

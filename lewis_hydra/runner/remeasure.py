@@ -8,7 +8,7 @@ from dataclasses import replace
 from lewis_hydra.config.parts import Spec
 from lewis_hydra.config.stages import stages_of
 from lewis_hydra.errors import UserError
-from lewis_hydra.game.round import Round
+from lewis_hydra.game.dialogue import make_round
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.runner.assembly import RunParts, restore_agents
 from lewis_hydra.store import RunFolder, Store
@@ -51,7 +51,7 @@ def _measure(store: Store, folder: RunFolder, specs: dict[str, Spec]) -> None:
         later = (row["stage"] for row in history if row["step"] >= step and "stage" in row)
         stage = next(later, "play")
         with errors_in_user_code(config):
-            game = Round(stages[stage], task)
+            game = make_round(stages[stage], task)
             values = probes.measure(by_key, game, agents.pairs[0], step, stage, taken)
         for column, (key, value) in values.items():
             name = column.removeprefix(EXTRA)

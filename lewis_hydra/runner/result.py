@@ -3,23 +3,33 @@
 import json
 import math
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from lewis_hydra.config.training import CONVERGED_ABOVE
+from lewis_hydra.game.dialogue import Dialogue
 from lewis_hydra.metrics import registry
 from lewis_hydra.metrics.language import PAD, ROUND, Language
 from lewis_hydra.metrics.registry import EXTRA
-from lewis_hydra.metrics.scores import agreement, agreement_by_distance, score_senders
+from lewis_hydra.metrics.scores import (
+    agreement,
+    agreement_by_distance,
+    score_senders,
+    with_other_speakers,
+)
 from lewis_hydra.store import Store
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.languages import GUESSES, SomeRows, file_name, to_csv
 from lewis_hydra.store.objects import load_names
+from lewis_hydra.training.evaluation import Evaluator
 from lewis_hydra.training.randomness import own_random_numbers
 from lewis_hydra.training.trainer import Evaluation, Trainer
+from lewis_hydra.user_code.dialogues import check_leaks
 from lewis_hydra.user_code.metrics import add_metrics
+from lewis_hydra.user_code.sources import user_errors
 
 TOPSIM_ROWS_IN_TRAINING = 1000
 GROWTH = 1.3  # so that a short run's curves have enough points, and a long run pays little
@@ -63,6 +73,9 @@ def conclude(
 
     Give its result, the scores for the last row of its history, and its language files by name.
     """
+    if spec := trainer.config.agent.dialogue:  # training may have opened a way that was shut
+        with user_errors("agent.dialogue", spec):
+            check_leaks(trainer.agents["dialogue"], Dialogue(trainer.config, trainer.task))
     last = history[-1]
     progress = trainer.progress
     languages = _languages(trainer)
@@ -79,7 +92,7 @@ def conclude(
         "steps_to_converge": converged_at if converged else None,
         "holdout_acc": None,
         "ablations": None,
-        **trainer.task.final_scores(trainer.evaluator.pairs),
+        **trainer.evaluator.final_scores(),
         **{k: v for k, v in last.items() if k not in _OF_TRAINING and not k.startswith(EXTRA)},
         "learning_speed": _learning_speed(trainer, history) if learner else None,
         **scores,
@@ -94,6 +107,9 @@ def _score(
     config = trainer.config
     more = (*registry.expand(config.metrics.more), *registry.LENGTH * config.channel.variable)
     scores = score_senders(languages, more=more, topsim_rows=topsim_rows)
+    others = trainer.evaluator.other_speakers().items()
+    spoken = {name: _language(each, each.agents.senders[0], "train") for name, each in others}
+    scores = with_other_speakers(scores, spoken, more=more, topsim_rows=topsim_rows)
     if len(languages) > 1:
         scores["agreement"] = agreement(languages)
     if config.population.pairs is not None:
@@ -114,45 +130,49 @@ def _logged(scores: Json) -> Json:
 
 
 def _languages(trainer: Trainer) -> list[Language]:
-    return [_language(trainer, sender, "train") for sender in trainer.agents.senders]
+    return [_language(trainer.evaluator, sender, "train") for sender in trainer.agents.senders]
 
 
-def _language(trainer: Trainer, sender: nn.Module, split: str) -> Language:
+def _language(evaluator: Evaluator, sender: nn.Module, split: str) -> Language:
     """Collect what a Sender says of a split, in the order of the items, which may repeat."""
-    objects = trainer.task.objects
-    end = trainer.config.channel.c_voc
-    deals = trainer.config.game.deals
-    columns = trainer.evaluator.language(sender, split)
+    task = evaluator.task
+    objects = task.objects
+    channel = task.config.channel
+    deals = task.config.game.deals
+    columns = evaluator.language(sender, split)
     items, said, *values = (column.long().cpu().numpy() for column in columns)
     labels = dict(zip(deals["labels"] if deals else (), values, strict=True))
     features: Any = None
     if "features" in objects.arrays:
         features = SomeRows(objects.arrays["features"], items)
     weights = None if objects.weights is None else objects.weights[items]
-    messages = np.where(said == end, PAD, said)
-    return Language(
-        objects.attributes[items], messages, features, weights, trainer.task.standardizer, labels
-    )
+    if channel.variable:
+        said = np.where(said == channel.c_voc, PAD, said)
+    return Language(objects.attributes[items], said, features, weights, task.standardizer, labels)
 
 
 def _files(trainer: Trainer, languages: list[Language], store: Store) -> dict[str, bytes]:
     objects = trainer.task.objects
-    spoken = {("train", sender): language for sender, language in enumerate(languages, 1)}
-    for split in trainer.config.game.splits[1:]:
-        if len(objects.splits[split]):
-            spoken[split, 1] = _language(trainer, trainer.agents["sender"], split)
+    evaluator = trainer.evaluator
+    sender = trainer.agents.senders[0]
+    spoken: dict[tuple[str, int | str], Language] = {}  # by split, and by Sender or speaker
+    spoken |= {("train", number): language for number, language in enumerate(languages, 1)}
+    for split in (split for split in trainer.config.game.splits if len(objects.splits[split])):
+        if split != "train":
+            spoken[split, 1] = _language(evaluator, sender, split)
+        for speaker, of_speaker in evaluator.other_speakers().items():
+            spoken[split, speaker] = _language(of_speaker, sender, split)
     rows = objects.arrays.get("rows")
     names = load_names(trainer.config.game, store)
-    files = {GUESSES: json.dumps(trainer.evaluator.guesses()).encode()}
-    rounds = 0  # in the splits so far
-    for (split, sender), language in spoken.items():
+    files = {GUESSES: json.dumps(evaluator.guesses()).encode()}
+    rounds = {split: len(language) for (split, _), language in spoken.items()}
+    first_rounds = dict(zip(rounds, accumulate(rounds.values(), initial=0), strict=False))
+    for (split, who), language in spoken.items():
         items = np.sort(objects.splits[split]).repeat(len(language) // len(objects.splits[split]))
         labels = language.labels
-        if trainer.config.game.sender_sees_deal:
-            first = 0 if split == "train" else rounds
-            rounds = first + len(language)
-            labels = {ROUND: np.arange(first, rounds)} | labels
-        files[file_name(split, sender)] = to_csv(
+        if trainer.config.messages_vary:
+            labels = {ROUND: first_rounds[split] + np.arange(len(language))} | labels
+        files[file_name(split, who)] = to_csv(
             replace(language, labels=labels),
             None if rows is None else rows[items],
             names and names.take(items),

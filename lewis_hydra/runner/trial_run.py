@@ -4,6 +4,7 @@ import logging
 import re
 import warnings
 from itertools import islice
+from typing import Any
 
 from lewis_hydra.config import Config
 from lewis_hydra.config.keys import with_values
@@ -19,6 +20,7 @@ from lewis_hydra.training.methods import member_error
 from lewis_hydra.training.randomness import own_random_numbers
 from lewis_hydra.training.trainer import Trainer
 from lewis_hydra.user_code import contracts
+from lewis_hydra.user_code.dialogues import find_turns
 from lewis_hydra.user_code.sources import errors_in_user_code, user_errors
 
 log = logging.getLogger(__name__)
@@ -45,6 +47,17 @@ def try_training(config: Config, store: Store) -> None:
             raise UserError(f"the first steps with {', '.join(specs)} {problem}") from error
         if specs and config.device != "cpu":
             _try_second_device(parts.config, store)
+
+
+def try_dialogue(config: Config, store: Store) -> dict[str, Any]:
+    """Try a user's dialogue, and return the keys that it settles."""
+    parts = RunParts(config, store)
+    with own_random_numbers(parts.task.device, 0), user_errors("agent.dialogue", config.agent.dialogue):
+        turns = find_turns(parts.dialogue(), config, parts.task)
+    # Unless the module goes by them, these keys describe what its `sender` says.
+    sizes = {"c_voc": turns["symbols"]["sender"], "c_len": turns["order"].count("sender")}
+    taken = parts.sizes_of_dialogue()
+    return {"agent.turns": turns} | {f"channel.{k}": v for k, v in sizes.items() if k not in taken}
 
 
 def _without_evaluations(config: Config) -> Config:

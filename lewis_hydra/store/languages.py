@@ -10,6 +10,7 @@ import io
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -30,11 +31,20 @@ GUESSES = "guesses.json"  # the first Receiver's, for each row of the first Send
 OUR_COLUMNS = ("object", "name", "frequency", "message", "message_1", "split", "guess", "correct")
 
 
-def file_name(split: str = "train", sender: int = 1) -> str:
-    """Name a language file. Only the first Sender has one for each split."""
-    if sender > 1:
-        return f"language_sender{sender}.csv"
-    return "language.csv" if split == "train" else f"language_{split}.csv"
+def file_name(split: str = "train", speaker: int | str = 1) -> str:
+    """Name the language file of a Sender by its number, or of a dialogue's speaker by its name."""
+    name = f"sender{speaker}" if isinstance(speaker, int) else speaker
+    words = ["language"]
+    if speaker not in (1, "sender"):
+        words.append(name)
+    if split != "train":
+        words.append(split)
+    return f"{'_'.join(words)}.csv"
+
+
+def message_column(speaker: str) -> str:
+    """Name the column of `language_rows` that has a speaker's symbols."""
+    return "message" if speaker == "sender" else f"message_{speaker}"
 
 
 def input_columns(
@@ -122,10 +132,23 @@ class SomeRows:
 
 def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
     """Read each Sender's language on the training inputs."""
+    return _training_languages(store, folder, range(1, folder.config().population.senders + 1))
+
+
+def other_speakers(store: Store, folder: RunFolder) -> dict[str, Language]:
+    """Read the language of each speaker of a dialogue but `sender`, on the training inputs."""
+    speakers = folder.config().speakers[1:]
+    languages = _training_languages(store, folder, speakers) if speakers else []
+    return dict(zip(speakers, languages, strict=True))
+
+
+def _training_languages(
+    store: Store, folder: RunFolder, speakers: Iterable[int | str]
+) -> list[Language]:
     config = folder.config()
     result = folder.result()
     arrays = load_arrays(config.game, store)
-    names = (file_name(sender=i + 1) for i in range(config.population.senders))
+    names = (file_name(speaker=speaker) for speaker in speakers)
     read = [stored_language(folder.read(name, result), config, arrays) for name in names]
     standardizer = None
     if "features" in arrays and config.game.standardize:
@@ -135,7 +158,7 @@ def stored_languages(store: Store, folder: RunFolder) -> list[Language]:
 
 def stored_language(content: bytes, config: Config, arrays: Arrays) -> tuple[Language, Any]:
     """Parse a run's file with the game's own values and features, and its rows in `arrays`."""
-    language, objects = parse(content, config.channel.c_len)
+    language, objects = parse(content, config.channel.c_len if config.channel.variable else 0)
     if objects is None:
         return language, None
     items = np.searchsorted(arrays["rows"], objects)
@@ -175,7 +198,11 @@ def language_rows(store: Store, folder: RunFolder, guesses: Json | None) -> list
         language, items = stored_language(folder.read(file_name(split)), config, arrays)
         objects = None if items is None else arrays["rows"][items]
         columns = input_columns(language, objects, names and names.take(items))
-        columns |= {"message": _spaced(language.messages), "split": [split] * len(language)}
+        columns["message"] = _spaced(language.messages)
+        for speaker in config.speakers[1:]:
+            said, _ = parse(folder.read(file_name(split, speaker)))
+            columns[message_column(speaker)] = _spaced(said.messages)
+        columns["split"] = [split] * len(language)
         unknown = [None] * len(language)
         answers = (guesses or {}).get(split, {})
         columns["guess"] = [*map(shown, answers.get("guess", unknown))]

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
     trial: Trial
     weight: Tensor  # [rows] each row's share of the loss; 0 for padding
-    sampling: Tensor  # uniform: [rows, c_len], or [rows, c_len, n_symbols] if relaxed
+    sampling: Tensor  # uniform: [rows, symbols said], and if relaxed one for each possible symbol
     corruption: Tensor  # [rows, c_len] the symbol that noise puts there, or -1
 
     @property
@@ -53,6 +53,10 @@ class Batches:
         self.size = config.batch_size
         self.steps_per_epoch = config.steps_per_epoch
         self.n_train = len(self.train)
+        vocabularies = [symbols for _, symbols in config.turns]
+        self.draws_per_row = [len(vocabularies)]
+        if config.estimator.kind.is_relaxed:
+            self.draws_per_row.append(max(vocabularies))
         # How often each input was wrong of late, as a cumulative sum from which one can be drawn.
         self.wrong_so_far = torch.zeros(self.n_train, device=self.device)
         self.n_wrong = self.wrong_so_far[-1]
@@ -88,8 +92,7 @@ class Batches:
         in_order = self.config.training.order == "fixed"
         chosen = self._in_order(step) if in_order else self._at_random(converged)
         rows = chosen.numel() * estimator.messages_per_input
-        per_symbol = (channel.n_symbols,) if estimator.kind.is_relaxed else ()
-        sampling = torch.rand((rows, channel.c_len, *per_symbol), device=device)
+        sampling = torch.rand((rows, *self.draws_per_row), device=device)
         corruption = self.channel.draw_noise(rows, device)
         trial = self.task.deal(self.train.index_select(0, chosen))
         copies, weight = _copies_and_weight(rows, estimator.messages_per_input, device)

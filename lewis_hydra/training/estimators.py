@@ -145,6 +145,7 @@ class Gumbel(Estimator):
         self.temperature.fill_(first * (last / first) ** min(1, step / self.config.anneal_steps))
 
     def choose(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
+        uniform = uniform[:, : log_probs.shape[1]]  # it was drawn for the largest vocabulary
         gumbel = -(-uniform.clamp(min=SMALLEST_UNIFORM).log()).log()
         soft = ((log_probs + gumbel) / self.temperature).softmax(dim=1)
         if not self.config.hard:

@@ -25,7 +25,7 @@ TRIALS_TO_REPORT = 8192
 # How many sets of TRIALS_TO_REPORT must confirm an accuracy. A run has so many evaluations that,
 # with a single set, one of them would pass by luck.
 CONFIRMATIONS = 4
-_REPORT = ("report", 0)  # the purpose of the trials that are reported
+REPORT = ("report", 0)  # the purpose of the trials that are reported
 _DEALT_AT_ONCE = 1024  # fixed, so that the trials depend on the game alone
 _FLOATS_AT_ONCE = 2**23
 
@@ -35,11 +35,10 @@ Scores = dict[str, float | None]
 def rows_at_once(config: Config, task: Task) -> int:
     """Estimate how many rows an evaluation can play at a time without taking much memory."""
     game = config.game
-    channel = config.channel
     seen = game.n_features if config.agent.receiver else config.agent.widest
     if config.agent.encoder:  # a guess at its activations
         seen = 16 * game.n_features
-    floats = channel.c_len * channel.n_symbols + game.n_features + prod(task.output_shape)
+    floats = sum(symbols for _, symbols in config.turns) + game.n_features + prod(task.output_shape)
     if game.sender_sees_set:
         floats += game.set_size * (game.n_features + seen)
     floats += max(1, game.most_candidates) * seen
@@ -70,6 +69,7 @@ class Evaluator:
         self.agents = agents
         self.engine = engine
         self.piece = piece
+        self.by_chance = self.task.deals_at_random or self.config.messages_vary
 
     def speak(self, sender: nn.Module, trial: Trial) -> Tensor:
         """Return Sender's most likely symbols, [rows, c_len]."""
@@ -110,7 +110,7 @@ class Evaluator:
 
     def reported_accuracy(self) -> float:
         """Return the training accuracy that `report` would give now. It must not steer the run."""
-        return self._play("train", TRIALS_TO_REPORT, _REPORT)["right"].mean().item()
+        return self._play("train", TRIALS_TO_REPORT, REPORT)["right"].mean().item()
 
     def report(self) -> Scores:
         """Return the scores that a stage's last evaluation adds or replaces.
@@ -118,10 +118,10 @@ class Evaluator:
         They come from trials that had no part in the decision to stop.
         """
         scores: Scores = {}
-        if self.task.deals_at_random:
-            scores |= self._scores(self._play_splits(TRIALS_TO_REPORT, _REPORT))
+        if self.by_chance:
+            scores |= self._scores(self._play_splits(TRIALS_TO_REPORT, REPORT))
         if self.round.is_noisy:
-            noisy = self._play_splits(TRIALS_TO_REPORT, _REPORT, noisy=True)
+            noisy = self._play_splits(TRIALS_TO_REPORT, REPORT, noisy=True)
             for split, values in noisy.items():
                 scores[f"{_short(split)}_acc_noisy"] = values["right"].mean().item()
         return scores
@@ -141,13 +141,13 @@ class Evaluator:
         senders = self.agents.senders
         pairs = self.agents.pairs
         said = {}  # for each item, if it settles what is said
-        if not self.config.game.sender_sees_deal:
+        if not self.config.messages_vary:
             said = {sender: self.speak(sender, Trial.of(items)) for sender in senders}
-        by_chance = task.deals_at_random or noisy
+        by_chance = self.by_chance or noisy
         repeats = ceil(trials / len(items)) if by_chance else 1
         sums: dict[str, Tensor] = defaultdict(lambda: items.new_zeros(len(items)).double())
         lengths = items.new_zeros(len(items))
-        for part, trial in self._trials(split, repeats, purpose if by_chance else None):
+        for part, trial in self.trials(split, repeats, purpose if by_chance else None):
             messages = {s: said[s][part] if said else self.speak(s, trial) for s in senders}
             for symbols in messages.values():
                 lengths.index_add_(0, part, (symbols < self.config.channel.c_voc).sum(dim=1))
@@ -159,7 +159,7 @@ class Evaluator:
         means = {name: total / (repeats * len(pairs)) for name, total in sums.items()}
         return means | {"length": lengths.double() / (repeats * len(senders))}
 
-    def _trials(
+    def trials(
         self, split: str, repeats: int, purpose: tuple[str, int] | None
     ) -> Iterator[tuple[Tensor, Trial]]:
         """Yield trials for each item of a split, in parts, with their items' places in the split.
@@ -209,13 +209,20 @@ class Evaluator:
             for sender, receiver in self.agents.pairs
         ]
 
+    def final_scores(self) -> dict[str, Any]:
+        return self.task.final_scores(self.pairs)
+
+    def other_speakers(self) -> dict[str, "Evaluator"]:
+        """Return an evaluator for each further speaker, which takes its symbols for the message."""
+        return {}
+
     def language(self, sender: nn.Module, split: str) -> list[Tensor]:
         """Return the items, the symbols and each label of a split's language, in the items' order.
 
         It has a row for each item, or for each reported round if Sender sees what is dealt.
         """
         trials: Iterable[Trial] = [Trial.of(self.task.splits[split].sort().values)]
-        if self.config.game.sender_sees_deal:
+        if self.config.messages_vary:
             trials = self._trials_of_language(split)
         return _by_item((t.items, self.speak(sender, t), *t.labels.values()) for t in trials)
 
@@ -239,9 +246,9 @@ class Evaluator:
 
     def _trials_of_language(self, split: str) -> Iterable[Trial]:
         items = self.task.splits[split]
-        if self.config.game.sender_sees_deal:
+        if self.config.messages_vary:
             repeats = ceil(TRIALS_TO_REPORT / len(items))
-            return (trial for _, trial in self._trials(split, repeats, _REPORT))
+            return (trial for _, trial in self.trials(split, repeats, REPORT))
         with own_random_numbers(items.device, self.config.game.split_seed):
             return [self._deal(part, split) for part in items.split(_DEALT_AT_ONCE)]
 

@@ -80,7 +80,7 @@ class Methods:
         """Return the number that the methods add to the loss."""
         total: Tensor | float = 0.0
         for key, method in self._having["loss"].items():
-            returned = method.loss(play)
+            returned = method.loss(_as_seen_by(key, play))
             parts = returned if isinstance(returned, Mapping) else {None: returned}
             for name, part in parts.items():
                 if part is None:
@@ -118,9 +118,9 @@ class Methods:
         self.part_totals[column] += value
 
     def after_step(self, play: Play) -> None:
-        for method in self._having["after_step"].values():
+        for key, method in self._having["after_step"].items():
             with torch.no_grad():
-                method.after_step(play)
+                method.after_step(_as_seen_by(key, play))
 
     def _log(self, member: str, key: str, value: Tensor, play: Play) -> None:
         # If the agents have diverged, that is no fault of the method's: the trainer reports it.
@@ -138,6 +138,11 @@ class Methods:
         self.totals.zero_()
         self.part_totals = dict.fromkeys(self.part_totals, 0.0)
         return means
+
+
+def _as_seen_by(key: str, play: Play) -> Play:
+    """Give an estimator all the symbols of a round, or only Sender would learn from it."""
+    return play.transcript if key.startswith("estimator.") else play
 
 
 def name_of(key: str) -> str:

@@ -30,15 +30,15 @@ class GreedyPlay(Play):
     @classmethod
     def of(cls, game: Round, sender: nn.Module, receiver: nn.Module, split: str) -> "GreedyPlay":
         task = game.task
-        channel = game.config.channel
         if not len(task.splits.get(split, ())):
             splits = ", ".join(name for name, items in task.splits.items() if len(items))
             raise UserError(f"this game has no {split!r} split, only {splits}")
         width = game.config.game.n_features if game.config.game.deals else task.inputs[0].numel()
         seen = width * (game.config.game.set_size + game.config.game.most_candidates)
-        most = max(1, MAX_FLOATS // (seen + channel.c_len * channel.n_symbols))
+        said = sum(symbols for _, symbols in game.config.turns)
+        most = max(1, MAX_FLOATS // (seen + said))
         items = task.splits[split]
-        if game.config.game.sender_sees_deal:  # one round would not show what is said of an item
+        if game.config.messages_vary:  # one round would not show what is said of an item
             items = items.repeat(ceil(TRIALS_IN_TRAINING / len(items)))
         items = items[:most]  # they are in random order
         weight = torch.full((len(items),), 1 / len(items), device=task.device)
@@ -54,7 +54,7 @@ class GreedyPlay(Play):
         return other
 
 
-def _copy(agent: nn.Module) -> nn.Module:
+def copy_of(agent: nn.Module) -> nn.Module:
     """Copy an agent, even one that holds a tensor with a gradient, which deepcopy refuses."""
     held = (value for module in agent.modules() for value in vars(module).values())
     copies = {id(value): value.detach().clone() for value in held if isinstance(value, Tensor)}
@@ -77,7 +77,7 @@ def measure(
     row: dict[str, tuple[str, float]] = {}
     for key, probe in probes.items():
         with own_random_numbers(game.task.device, game.config.seed, step):
-            play = GreedyPlay.of(game, _copy(pair[0]), _copy(pair[1]), "train")
+            play = GreedyPlay.of(game, copy_of(pair[0]), copy_of(pair[1]), "train")
             play.step = step
             play.stage = stage
             values = probe.measure(play)

@@ -15,6 +15,7 @@ from lewis_hydra.training.estimators import Estimator
 from lewis_hydra.training.methods import Methods
 from lewis_hydra.training.optimizers import Optimizer
 from lewis_hydra.training.population import Population, Turn
+from lewis_hydra.training.signalling import information
 
 Learn = Callable[[Turn, Batch], None]
 
@@ -87,8 +88,9 @@ class Step:
     def loss(self, play: Play) -> tuple[Tensor, RoundSummary]:
         """Add up the loss, whose gradient both agents follow."""
         estimator = self.estimator
-        log_prob = play.log_prob
-        entropy = play.entropy
+        transcript = play.transcript  # Sender's message, or all that a dialogue's speakers said
+        log_prob = transcript.log_prob
+        entropy = transcript.entropy
         cost = play.task_loss + play.length_cost
         sender_cost = self.sender_cost(play, cost)
 
@@ -98,9 +100,16 @@ class Step:
         policy_cost = sender_cost - cost.detach() if estimator.passes_gradients else sender_cost
         policy_loss = estimator.advantage(policy_cost, log_prob.detach()) * log_prob
         losses = task_loss + policy_loss - estimator.bonus(entropy)
-        loss = (play.weight * losses).sum() + self.methods.loss(play)
+        loss = (play.weight * losses).sum() + self.further_loss(play)
         terms = cost.detach(), log_prob.detach(), entropy.detach()
         return loss, RoundSummary(*terms, play.symbols, sender_cost)
+
+    def further_loss(self, play: Play) -> Tensor | float:
+        """Return the terms that are no sum over messages: the methods', and that of signalling."""
+        loss = self.methods.loss(play)
+        if signalling := self.estimator.config.signalling:
+            loss = loss - signalling * information(play)
+        return loss
 
     def sender_cost(self, play: Play, cost: Tensor) -> Tensor:
         """Return what Sender pays for each message, [rows]. It has no gradient."""

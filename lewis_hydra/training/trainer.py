@@ -16,13 +16,14 @@ from lewis_hydra.config.stages import PREDECESSOR, Stage, stages_of
 from lewis_hydra.config.training import CONVERGED_ABOVE
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
-from lewis_hydra.game.round import Round
+from lewis_hydra.game.dialogue import make_round
 from lewis_hydra.game.tasks.base import Task, Trial
 from lewis_hydra.metrics.registry import EXTRA
 from lewis_hydra.training import probes
 from lewis_hydra.training.attributes import from_bytes, to_bytes
 from lewis_hydra.training.batches import Batches
 from lewis_hydra.training.checkpoints import UnfitCheckpointError, UserStates, read_progress
+from lewis_hydra.training.dialogues import DialogueEvaluator
 from lewis_hydra.training.estimators import make_estimator
 from lewis_hydra.training.evaluation import Evaluator, rows_at_once
 from lewis_hydra.training.methods import Methods
@@ -160,7 +161,7 @@ class Trainer:
         accuracy = row["train_acc"]
         bar = config.training.stop_acc
         bar = bar if progress.converged_at is not None else min(bar, CONVERGED_ABOVE)
-        if self.task.deals_at_random and accuracy > bar:  # perhaps by luck
+        if self.evaluator.by_chance and accuracy > bar:  # perhaps by luck
             accuracy, wrong = self.evaluator.confirm(progress.step, bar)
         self.batches.note_errors(wrong)
         length = row.get("mean_length_weighted") or row.get("mean_length") or 0.0
@@ -194,7 +195,7 @@ class Trainer:
     def probe(self, columns: Iterable[str] = ()) -> dict[str, float]:
         """Let the user's probes, and any method with a `measure`, measure the first pair."""
         measuring = {k: each for k, each in self.user_objects.items() if hasattr(each, "measure")}
-        game = Round(self.stage.config, self.task)
+        game = make_round(self.stage.config, self.task)
         pair = self.agents.pairs[0]
         taken = [*columns, *(EXTRA + name for name in self.config.metrics.extra)]
         step = self.progress.step
@@ -247,8 +248,9 @@ class Trainer:
         self.batches = Batches(config, task)
         piece = max(self.batches.max_rows, rows_at_once(config, task))
         self.engine = self.parts.engine(config, piece)
-        game = Round(config, task, own.get("channel.custom"), own.get("game.view"))
-        self.evaluator = Evaluator(game, self.agents, self.engine, piece)
+        game = make_round(config, task, own.get("channel.custom"), own.get("game.view"))
+        evaluator = DialogueEvaluator if config.agent.dialogue else Evaluator
+        self.evaluator = evaluator(game, self.agents, self.engine, piece)
         bf16 = self.engine.precision == "bf16"
         self.step = Step(game, self.estimator, self.optimizer, self.methods, self.totals, bf16)
         changed = [*self._tensors().values(), *(slot.grad for slot in self.optimizer.all_slots)]
@@ -298,7 +300,7 @@ class Trainer:
         tensors = self._tensors() | self.user_states.save() | {"random.cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
             tensors["random.cuda"] = torch.cuda.get_rng_state(self.device)
-        if isinstance(sender := self.agents["sender"], FrozenSender):
+        if isinstance(sender := self.agents.senders[0], FrozenSender):
             tensors[LANGUAGE] = sender.messages
         if self.methods.part_totals:
             tensors[_LOSS_PARTS] = to_bytes(self.methods.part_totals)

@@ -33,7 +33,7 @@ def check_game_and_agents(game: Round, sender: AgentFactory, receiver: AgentFact
     config = game.config
     task = game.task
     with user_errors("game.task", config.game.task) if config.game.task else nullcontext():
-        trial = task.deal(_some_items(task), "train")
+        trial = task.deal(some_items(task), "train")
         if config.game.task:
             _check_task(task, trial)
     for key, spec, make, check in (
@@ -50,14 +50,14 @@ def check_game_and_agents(game: Round, sender: AgentFactory, receiver: AgentFact
             _check_spelling(key, agent, ["forward"])
 
 
-def _some_items(task: Task) -> Tensor:
+def some_items(task: Task) -> Tensor:
     train = task.splits["train"]
     return train[torch.arange(_ROWS) % len(train)]
 
 
 def _check_task(task: Task, trial: Trial) -> None:
     output = torch.rand(_ROWS, *task.output_shape, device=task.device, requires_grad=True)
-    _check_gradient(task.cost(output, trial), "`cost` must return one for each row")
+    check_gradient(task.cost(output, trial), "`cost` must return one for each row")
     right = task.right(output.detach(), trial)
     _check_shape(right, "`right` must return true or false for each row")
     if not ((right == 0) | (right == 1)).all():
@@ -73,7 +73,7 @@ def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
     said = list[Tensor]()
 
     def say(logits: Tensor) -> Tensor:
-        _check_gradient(logits, "`say` takes logits [batch, c_voc]", channel.n_symbols)
+        check_gradient(logits, "`say` takes logits [batch, c_voc]", channel.n_symbols)
         said.append(logits)
         if len(said) > channel.c_len:
             raise UserError(f"it calls `say` more than c_len={channel.c_len} times")
@@ -93,7 +93,7 @@ def _check_receiver(receiver: nn.Module, game: Round, trial: Trial) -> None:
     message = _some_messages(game)
     context = game.task.context(trial)
     output = game.task.ask(receiver, message, game.receiver_kwargs(receiver, message, context))
-    _check_gradient(output, "it must return the task's output", *game.task.output_shape)
+    check_gradient(output, "it must return the task's output", *game.task.output_shape)
 
 
 def _some_messages(game: Round) -> Tensor:
@@ -107,7 +107,7 @@ def _check_shape(values: object, rule: str, *of_a_row: int) -> None:
         raise UserError(f"{rule}, here {[_ROWS, *of_a_row]}, but got {shape_of(values)}")
 
 
-def _check_gradient(values: Tensor, rule: str, *of_a_row: int) -> None:
+def check_gradient(values: Tensor, rule: str, *of_a_row: int) -> None:
     _check_shape(values, rule, *of_a_row)
     if not values.requires_grad:
         raise UserError(f"{rule}, but these have no gradient")
@@ -120,7 +120,7 @@ def check_noise(noise: View, game: Round) -> None:
 
 def check_view(view: View, game: Round) -> None:
     """Refuse a user's view that changes the inputs' shape, unless an encoder follows it."""
-    inputs = game.task.inputs_of(_some_items(game.task))
+    inputs = game.task.inputs_of(some_items(game.task))
     seen = _changed_by(view, inputs, may_resize=game.config.agent.encoder is not None)
     if inputs.dim() > 2 and inputs.min() < 0 and seen.min() == 0 and seen.max() <= 1:
         raise UserError(

@@ -12,11 +12,11 @@ from lewis_hydra.config.parts import Spec, is_name
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.language import Language
 from lewis_hydra.metrics.registry import EXTRA, expand, metric_of, scores_in
-from lewis_hydra.metrics.scores import mean, score_senders
+from lewis_hydra.metrics.scores import mean, score_senders, with_other_speakers
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.folder import RunMovedError
-from lewis_hydra.store.languages import stored_languages
+from lewis_hydra.store.languages import other_speakers, stored_languages
 from lewis_hydra.user_code import sources
 
 log = logging.getLogger(__name__)
@@ -96,13 +96,15 @@ def rescore(
     try:
         result = folder.final_result()
         languages = stored_languages(store, folder)
+        others = other_speakers(store, folder)
     except UserError:
         if folder.path.exists():
             raise
         raise RunMovedError(folder) from None
     scores = score_senders(languages, usual=(), more=more)
+    scores = with_other_speakers(scores, others, usual=(), more=more)
     own = {name: measure_senders(name, spec, languages, store) for name, spec in specs.items()}
-    renewed = {*more, *map(reason_key, own)}
+    renewed = {*scores_in(scores), *map(reason_key, own)}
 
     def amended(stored: Json) -> Json:
         undefined = {k: why for k, why in stored.get("undefined", {}).items() if k not in renewed}

@@ -33,6 +33,11 @@ class Parents:
         folder = self._folders().get(run) or self.store.find(run)
         if folder.result() is None:
             raise UserError(f"parent={run} has not finished training")
+        if folder.config().agent.dialogue:
+            raise UserError(
+                f"parent={run} has an agent.dialogue, in which an input's message depends on what "
+                "else is said"
+            )
         language = _language_of(folder)
         learnt = self._learnt_outside_the_id.get(folder.run_id)
         # While they all learnt this language, those learners are found, and new ones join them.

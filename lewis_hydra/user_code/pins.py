@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 from lewis_hydra.config import Config
 from lewis_hydra.config.agent import ROLES
 from lewis_hydra.config.corrections import corrections_for
+from lewis_hydra.config.dialogue import check_dialogue, without_our_agents
 from lewis_hydra.config.estimator import EstimatorConfig
 from lewis_hydra.config.game import READING_KEYS, TEST_FRACTION, GameConfig
 from lewis_hydra.config.keys import with_values
@@ -30,6 +31,7 @@ from lewis_hydra.user_code.sources import Sources, find, user_errors
 
 T = TypeVar("T")
 Rehearse = Callable[[Config, Store], None]  # builds a run's classes, and takes a few steps
+TryDialogue = Callable[[Config, Store], dict[str, Any]]  # gives the keys that a dialogue settles
 _READING = (*READING_KEYS, "keep_case")
 
 
@@ -40,12 +42,17 @@ class Pins:
     """
 
     def __init__(
-        self, code_folders: list[Path], store: Store | None = None, rehearse: Rehearse | None = None
+        self,
+        code_folders: list[Path],
+        store: Store | None = None,
+        rehearse: Rehearse | None = None,
+        try_dialogue: TryDialogue | None = None,
     ) -> None:
         self.sources = Sources(code_folders, store)
         self.store = store or Store(Path("outputs"))
         self.parents = Parents(self.store)
         self.rehearse = rehearse
+        self.try_dialogue = try_dialogue
         self._results: dict[str, Any] = {}  # of `_once`
 
     def pin(self, config: Config, stored: Config | None = None) -> Config:
@@ -57,11 +64,18 @@ class Pins:
         expand(config.metrics.more)  # refuses an unknown metric
         if config.is_learner:  # a frozen Sender has no gradient, so these must not tell runs apart
             config = replace(config, estimator=EstimatorConfig())
-        config = self.parents.pin(normalised(config))
+        config = normalised(config)
+        if config.agent.turns:  # they are found anew
+            config = with_values(config, {"agent.turns": None})
+        if config.agent.dialogue:
+            config = without_our_agents(config)
+            check_dialogue(config)
+        config = self.parents.pin(config)
         config = self._pin_classes(config)
         if config.parent is None:  # a learner's objects were pinned for its parent
             config = self._pin_objects(config, stored)
         config = self._pin_given(config, stored)
+        config = self._pin_turns(config)
         config = self._pin_opened_files(config)
         corrections = corrections_for(config)
         if corrections == config.corrections:
@@ -238,20 +252,39 @@ class Pins:
         with naming(f"agent.{role}_from={source}"):
             return self._once(checked, role, source, config.game, stored and stored.game)
 
+    def _pin_turns(self, config: Config) -> Config:
+        """Record who says what in a dialogue."""
+        try_dialogue = self.try_dialogue
+        if not (try_dialogue and config.agent.dialogue and _will_train(config)):
+            return config
+
+        def keys() -> dict[str, Any]:
+            with self.sources.in_temporary_store() as store:
+                return try_dialogue(config, store)
+
+        return with_values(config, self._once(keys, config.agent, config.game, config.channel))
+
     def _pin_opened_files(self, config: Config) -> Config:
         """Add to each class's source the files that it reads."""
         specs = user_classes(config)
         rehearse = self.rehearse
         if rehearse is None or not any(opened.may_read(s, self.sources) for s in specs.values()):
             return config
-        try:
-            validate(config)
-            check_playable(config)
-        except UserError:  # it will be refused or skipped
+        if not _will_train(config):
             return config
         sizes = (config.game.sizes, config.channel.c_voc, config.channel.c_len)  # which classes get
         found = partial(opened.with_opened_files, config, self.sources, rehearse)
         return with_values(config, self._once(found, specs, sizes, config.is_learner))
+
+
+def _will_train(config: Config) -> bool:
+    """Return whether a config is neither refused nor skipped."""
+    try:
+        validate(config)
+        check_playable(config)
+    except UserError:
+        return False
+    return True
 
 
 def _reading_changes(stored: GameConfig, game: GameConfig) -> list[str]:

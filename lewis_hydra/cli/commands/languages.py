@@ -321,6 +321,9 @@ def _notes(record: Record) -> dict[str, str]:
         help="Which Sender of a population is shown.",
     ),
     Option(
+        "--speaker", default="sender", metavar="NAME", help="Which speaker of a dialogue is shown."
+    ),
+    Option(
         "--figure",
         type=Path,
         metavar="FILE",
@@ -335,6 +338,7 @@ def run_show(arguments: Namespace) -> None:
     """Shows what the language of a run or a file looks like. It prints:
 
     - some messages, and those that several inputs share;
+    - for a dialogue, the transcripts of those rounds;
     - for a run, its held-out inputs with Receiver's guesses, the wrong ones first;
     - with two attributes, a grid of messages, in which `[ ]` marks a held-out input and `*` a wrong
       guess;
@@ -361,7 +365,7 @@ def run_show(arguments: Namespace) -> None:
 def _show_run(given: Path, arguments: Namespace) -> None:
     if _request_of(arguments).reading != ReadOptions():
         raise UserError(
-            f"{given} is not a file, and a run takes only --samples, --sender and --figure"
+            f"{given} is not a file, and a run takes only --samples, --sender, --speaker and --figure"
         )
     if (given / "config.json").is_file():
         folder = RunFolder(given.resolve())
@@ -373,14 +377,15 @@ def _show_run(given: Path, arguments: Namespace) -> None:
     if status != "done":
         raise UserError(f"run {folder.run_id} is {status}, so it has no language yet")
     guesses = guesses_of(store, folder) if arguments.sender == 1 else None
-    shown = ShownRun(store, folder, guesses, samples=arguments.samples, sender=arguments.sender)
+    whose = {"sender": arguments.sender, "speaker": arguments.speaker}
+    shown = ShownRun(store, folder, guesses, samples=arguments.samples, **whose)
     print(shown)
     _draw(shown.inspection, shown.title, arguments.figure)
 
 
 def _show_file(given: Path, arguments: Namespace) -> None:
-    if arguments.sender != 1 or arguments.outputs != "outputs":
-        raise UserError(f"{given} is read as a file, which takes neither --sender nor OUTPUTS")
+    if arguments.sender != 1 or arguments.speaker != "sender" or arguments.outputs != "outputs":
+        raise UserError(f"{given} is read as a file, which takes no --sender, --speaker or OUTPUTS")
     request = _request_of(arguments)
     readings = read_source(given, request.reading)
     if arguments.figure and len(readings) > 1:

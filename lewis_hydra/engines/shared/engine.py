@@ -31,7 +31,7 @@ from lewis_hydra.engines.shared.tree import Workspace
 from lewis_hydra.engines.shared.wrapped import WrappedSender
 from lewis_hydra.engines.table import WIDE
 from lewis_hydra.game.agents.sender_receiver import FrozenSender
-from lewis_hydra.game.round import Round
+from lewis_hydra.game.dialogue import make_round
 from lewis_hydra.game.tasks.base import Task, Trial
 from lewis_hydra.training.batches import Batch
 from lewis_hydra.training.estimators import Gumbel
@@ -45,7 +45,7 @@ class SharedEngine(Engine):
     def __init__(self, config: Config, task: Task, precision: str, rows: int) -> None:
         self.config = config
         self.precision = precision
-        self.greedy = Round(config, task)
+        self.greedy = make_round(config, task)
         self.has_user_code = bool(user_classes(config))
         self.fp32 = BLAS if config.agent.widest >= WIDE else SMALL
         # A workspace for Senders and one for Receivers. Greedy play is always in fp32.
@@ -107,7 +107,7 @@ class SharedEngine(Engine):
                 sender_cost = array(step.sender_cost(play, torch.from_numpy(cost)))
             factors = find_factors(step.estimator, cost, sender_cost, play.terms[1])
             loss = weigh(factors, array(play.weight), cost, play.terms)
-            other_loss = step.methods.loss(play)
+            other_loss = step.further_loss(play)
         else:
             other_loss, summary = step.loss(play)
             cost = array(summary.cost)
@@ -135,7 +135,7 @@ class SharedEngine(Engine):
         if player := self._player(sender, self._greedy_sender):
             return torch.from_numpy(player.speak_greedily(trial))
         with compiled_cells():
-            return self.greedy.speak(sender, self.greedy.inputs_of(trial), trial.items)
+            return self.greedy.speak_in(sender, trial)
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         if player := self._player(receiver, self._greedy_receiver):
@@ -162,6 +162,8 @@ class SharedEngine(Engine):
         return self.players[key][1]
 
     def _sender(self, agent: nn.Module, step: Step) -> SenderPlayer | None:
+        if self.config.agent.dialogue:
+            return None
         estimator = step.estimator
         is_simple = self.config.estimator.hard and not self.config.channel.variable
         if type(estimator) is Gumbel and is_simple and is_our_sender(agent):

@@ -1,7 +1,7 @@
 """A run's whole language, with a search, and what its positions and symbols stand for.
 
-The table goes by the columns that the language has. `message` and each `message_NAME` are laid out
-symbol by symbol, and any other column can be searched by its values.
+The table goes by the columns that the language has. A message, or a dialogue's transcript, is laid
+out symbol by symbol, and any other column can be searched by its values.
 """
 
 import shlex
@@ -10,11 +10,12 @@ from typing import Any
 
 from dash import html
 
-from lewis_hydra.analysis.inspection import Inspection, inspect_run
+from lewis_hydra.analysis.inspection import Inspection, SpokenTurn, inspect_run
 from lewis_hydra.analysis.records import RunRecord
 from lewis_hydra.analysis.selection import one_of
 from lewis_hydra.errors import UserError
 from lewis_hydra.store.files import Json
+from lewis_hydra.store.languages import message_column
 from lewis_hydra.tables import CaptionedTable, as_typed
 from lewis_hydra.viewer import parts
 from lewis_hydra.viewer.address import Address
@@ -27,6 +28,9 @@ _RIGHT = "✓"
 _ROWS_SENT = 20_000
 _ENTRIES = 400
 _LINES = 16
+_NARROWEST = 32  # pixels, of a symbol's column
+_LETTER = 7  # and of a header's letter
+_MARGIN = 20
 _SHADED_CELLS = 400  # a larger table by position is not shaded, as that is slow
 # Neighbouring symbols are a golden angle apart in hue.
 _TINT = """({background: params.value == null ? ''
@@ -43,6 +47,10 @@ def page(address: Address, watched: WatchedStore) -> list[Any]:
     ]
     if len(senders) > 1:
         controls.append(parts.choice("Sender", "sender", senders, address["sender"] or "1"))
+    speakers = list(dict.fromkeys(name for run in runs for name in run.setting.config.speakers))
+    if len(speakers) > 1:
+        chosen = address["speaker"] or "sender"
+        controls.append(parts.choice("Speaker", "speaker", speakers, chosen))
     languages = []
     for run in runs:
         try:
@@ -63,8 +71,11 @@ def _language(run: RunRecord, address: Address, watched: WatchedStore) -> Any:
     sender = address["sender"] or "1"
     if not sender.isdecimal() or len(sender) > 9:
         raise UserError(f"a Sender goes by its number, and not by {sender!r}")
-    seen = inspect_run(watched.store, watched.folders[run_id], int(sender))
+    speaker = address["speaker"] or "sender"
+    seen = inspect_run(watched.store, watched.folders[run_id], int(sender), speaker=speaker)
     options = ["--sender", sender] if sender != "1" else []
+    if speaker != "sender":
+        options += ["--speaker", speaker]
     command = parts.command(watched.command("show", run_id, options=options))
     messages = _messages(seen, address, command, name=f"messages {run_id}")
     if not seen.attributes:
@@ -75,18 +86,22 @@ def _language(run: RunRecord, address: Address, watched: WatchedStore) -> Any:
 
 def _messages(seen: Inspection, address: Address, command: Any, name: str) -> Any:
     everything = seen.rows()
-    spoken = [column for column in everything[0] if column.partition("_")[0] == "message"]
+    longest = max(len(row["message"].split()) for row in everything)
+    turns = seen.turns or [SpokenTurn("sender", range(longest))]
+    spoken = list(dict.fromkeys(message_column(turn.speaker) for turn in turns))
     described = [column for column in everything[0] if column not in (*spoken, *_OUTCOME)]
     if seen.attributes and "object" in described:  # its place in the user's file
         described.remove("object")
-    found = _search(seen, address, [*described, "split"], spoken)
+    found = _search(seen, address, [*described, "split"])
 
     rows = [_cells(row, spoken) for row in found[:_ROWS_SENT]]
     columns = [parts.grid_column(column, rows) for column in described]
-    for column in spoken:
-        length = max(len(row[column].split()) for row in everything)
-        symbols = [_symbol_column(column, position) for position in range(1, length + 1)]
-        columns.append({"headerName": parts.text(column), "children": symbols})
+    for speaker, positions in turns:
+        symbols = [_symbol_column(message_column(speaker), position + 1) for position in positions]
+        if seen.turns:  # its speaker's name must fit above it
+            width = max(_LETTER * len(speaker) + _MARGIN, _NARROWEST * len(symbols)) // len(symbols)
+            symbols = [each | {"minWidth": width, "maxWidth": width} for each in symbols]
+        columns.append({"headerName": speaker if seen.turns else "message", "children": symbols})
     columns.append(parts.grid_column("split", rows))
     if any(row["correct"] is not None for row in everything):
         wrong = {"cellClassRules": {"wrong": f"params.value != '{_RIGHT}'"}}
@@ -113,9 +128,7 @@ def _caption(seen: Inspection, found: int) -> str:
     return caption
 
 
-def _search(
-    seen: Inspection, address: Address, columns: list[str], spoken: list[str]
-) -> list[Json]:
+def _search(seen: Inspection, address: Address, columns: list[str]) -> list[Json]:
     """Keep the rows that have every value and every symbol that the address names."""
     rows = seen.mistakes() if address["inputs"] == "mistakes" else list(seen.rows())
     if address["inputs"] == "held-out":
@@ -131,7 +144,7 @@ def _search(
         accepts = one_of([value, *value.split(",")])
         rows = [row for row in rows if any(accepts(row[column]) for column in searched)]
     for word in address["symbol"].replace(",", " ").split():
-        rows = [row for row in rows if any(_says(row[column], word) for column in spoken)]
+        rows = [row for row in rows if _says(row[message_column(seen.speaker)], word)]
     return rows
 
 
@@ -157,7 +170,7 @@ def _cells(row: Json, spoken: Sequence[str]) -> Json:
 
 def _symbol_column(message: str, position: int) -> Json:
     look = {"cellClass": "symbol", "headerClass": "symbol", "cellStyle": {"function": _TINT}}
-    size = {"minWidth": 32, "maxWidth": 52}
+    size = {"minWidth": _NARROWEST, "maxWidth": 52}
     return {"field": f"{message} {position}", "headerName": str(position)} | look | size
 
 

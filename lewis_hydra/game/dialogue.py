@@ -1,0 +1,99 @@
+"""A round in which several speakers take turns, as a user's module decides.
+
+A *transcript* is all the symbols of a round, in the order in which they were said.
+"""
+
+from typing import Any
+
+
+from torch import Tensor, nn
+
+from lewis_hydra.config import Config
+from lewis_hydra.errors import UserError
+from lewis_hydra.game.channel import one_hot
+from lewis_hydra.game.round import Choose, Play, Round, Speech, choose_likeliest
+from lewis_hydra.game.tasks.base import Task, Trial, View
+
+FREE = -1  # in a given transcript, a symbol that its speaker chooses
+
+
+class Dialogue(Round):
+    """The rules of a round for the module at `agent.dialogue`, which is Sender and Receiver."""
+
+    def play(
+        self,
+        sender: nn.Module,
+        receiver: nn.Module,
+        trial: Trial,
+        weight: Tensor,
+        choose: Choose,
+        corruption: Tensor | None,
+    ) -> Play:
+        inputs = self.inputs_of(trial)
+        context = self.task.context(trial, self.view)
+        speech, output = self.converse(sender, inputs, self.keywords(trial, context), choose)
+        message, log_probs, _ = speech.of("sender")
+        said = inputs, message, message, log_probs
+        answer = message, context, output, self.task.cost(output, trial)
+        return Play(self, sender, receiver, trial, weight, *said, *answer, None, speech)
+
+    def keywords(self, trial: Trial, context: dict[str, Any]) -> dict[str, Tensor]:
+        """Return the task's context as the module takes it, with a row for each round."""
+        if "candidates" not in context:
+            return context
+        return context | {"candidates": self.task.candidates_of(trial, context)}
+
+    def converse(
+        self, module: nn.Module, inputs: Tensor, keywords: dict[str, Tensor], choose: Choose
+    ) -> tuple[Speech, Tensor]:
+        """Call the module, and return what was said and its output."""
+        speech = Speech(choose)
+        output = module(inputs, speech, **keywords)
+        if self.config.agent.turns and speech.turns != self.config.turns:
+            raise UserError(
+                f"agent.dialogue must take the same turns in every round, but at first they were "
+                f"{_listed(self.config.turns)}, and now {_listed(speech.turns)}"
+            )
+        return speech, output.float() if isinstance(output, Tensor) else output
+
+    def speak_in(self, sender: nn.Module, trial: Trial) -> Tensor:
+        """Return the likeliest transcript, [rows, symbols]."""
+        speech, _ = self._converse_in(sender, trial, choose_likeliest)
+        return speech.whole.symbols
+
+    def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
+        """Return the greedy guess after a given transcript, in which some symbols may be FREE."""
+        _, output = self._converse_in(receiver, trial, following(symbols))
+        return self.task.guess(output, trial)
+
+    def _converse_in(
+        self, module: nn.Module, trial: Trial, choose: Choose
+    ) -> tuple[Speech, Tensor]:
+        keywords = self.keywords(trial, self.task.context(trial))
+        return self.converse(module, self.inputs_of(trial), keywords, choose)
+
+    def replay(
+        self, sender: nn.Module, inputs: Tensor, message: Tensor, items: Tensor | None = None
+    ) -> Tensor:
+        raise UserError("`play.replay` takes a Sender, which agent.dialogue does not have")
+
+
+def following(transcript: Tensor) -> Choose:
+    """Make the choice that says a transcript's symbols, and the likeliest where one is FREE."""
+
+    def choose(log_probs: Tensor, place: int) -> Tensor:
+        given = transcript[:, min(place, transcript.shape[1] - 1)]  # a longer round is refused
+        given = given.where(given != FREE, log_probs.argmax(dim=1))
+        return one_hot(given, log_probs.shape[1])
+
+    return choose
+
+
+def make_round(
+    config: Config, task: Task, noise: View | None = None, view: View | None = None
+) -> Round:
+    return (Dialogue if config.agent.dialogue else Round)(config, task, noise, view)
+
+
+def _listed(turns: list[tuple[str, int]]) -> str:
+    return ", ".join(f"{speaker} (of {symbols})" for speaker, symbols in turns)
