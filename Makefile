@@ -67,6 +67,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python benchmarks/step.py
+	$(BIN)/python benchmarks/dialogue.py
 	$(BIN)/python benchmarks/scoring.py
 
 bench-gpu: setup

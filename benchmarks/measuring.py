@@ -37,11 +37,12 @@ def trainer_for(*overrides: str) -> Any:
     from lewis_hydra.engines.hardware import choose_hardware
     from lewis_hydra.launching.hydra.composition import compose
     from lewis_hydra.runner.assembly import build_trainer
+    from lewis_hydra.runner.preflight import keys_of_dialogue
     from lewis_hydra.store import Store
     from lewis_hydra.user_code.pins import Pins
 
     here = Path(__file__).parent
-    pins = Pins([here, here.parent / "examples"])
+    pins = Pins([here, here.parent / "examples"], try_dialogue=keys_of_dialogue)
     config = pins.pin(compose(overrides)[0])
     with tempfile.TemporaryDirectory() as folder:
         pins.save(store := Store.at(folder))

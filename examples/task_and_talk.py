@@ -43,6 +43,9 @@ class TaskAndTalk(nn.Module):
         self.guess = nn.Linear(hidden, outputs[0] * outputs[1])
         self.answerer = nn.LSTMCell(n_features + questions + c_voc, hidden)
         self.answer = nn.Linear(hidden, c_voc)
+        # PyTorch's own scale takes every input to be active, but few of a one-hot's are.
+        for weight in (self.task.weight, self.asker.weight_ih[:, hidden:], self.answerer.weight_ih):
+            nn.init.normal_(weight)
 
     def forward(self, inputs, say, context):
         task = self.task(context)

@@ -38,6 +38,9 @@ _SEVERAL_TRIALS = Condition(
     "it needs candidates with game.distractors=fresh, and without game.shared_attributes or "
     "game.sender_sees",
 )
+_SOMEONE_SIGNALS = Condition(
+    lambda c: not c.agent.dialogue or len(c.speakers) > 1, "only `sender` speaks in this dialogue"
+)
 _COLUMN_IS_FREE = Condition(
     lambda c: "estimator" not in (c.methods or ()),
     "is logged as loss_estimator, so methods.estimator needs another name",
@@ -154,11 +157,15 @@ class EstimatorConfig:
     themselves are sent. Evaluation always uses discrete ones.
     """
 
-    signalling: float = optional(0.0, range=(0, 1000), engines=ON_CPU, in_stage=True)
+    signalling: float = optional(
+        0.0, range=(0, 1000), engines=ON_CPU, in_stage=True, acts_if=[_SOMEONE_SIGNALS]
+    )
     """The weight of a bonus on the information in what is said. Without it, a speaker seldom learns
-    to ask, since nothing rewards a question until it is heeded. Try 1.
+    to ask, since nothing rewards a question until it is heeded. Try 1. In a dialogue, it goes to
+    every speaker but `sender`, whose answers it would fix before the questions mean anything. In
+    any other game it goes to Sender.
 
-    For each symbol of a round, the bonus is the entropy of its mean distribution less its mean
+    For each symbol, the bonus is the entropy of its mean distribution less its mean
     entropy, among the rounds of the batch that have said the same so far. These are added up. This
     is the positive signalling of Eccles et al. (2019), but a symbol earns nothing by repeating an
     earlier one.

@@ -3,6 +3,7 @@
 A *transcript* is all the symbols of a round, in the order in which they were said.
 """
 
+from functools import cached_property
 from typing import Any
 
 
@@ -19,6 +20,10 @@ FREE = -1  # in a given transcript, a symbol that its speaker chooses
 
 class Dialogue(Round):
     """The rules of a round for the module at `agent.dialogue`, which is Sender and Receiver."""
+
+    @cached_property
+    def turns(self) -> list[tuple[str, int]]:
+        return self.config.turns
 
     def play(
         self,
@@ -48,13 +53,23 @@ class Dialogue(Round):
     ) -> tuple[Speech, Tensor]:
         """Call the module, and return what was said and its output."""
         speech = Speech(choose)
-        output = module(inputs, speech, **keywords)
-        if self.config.agent.turns and speech.turns != self.config.turns:
-            raise UserError(
-                f"agent.dialogue must take the same turns in every round, but at first they were "
-                f"{_listed(self.config.turns)}, and now {_listed(speech.turns)}"
-            )
-        return speech, output.float() if isinstance(output, Tensor) else output
+
+        def say(logits: Tensor, speaker: str = "sender") -> Tensor:
+            place = len(speech.turns)
+            if self.turns[place : place + 1] != [(speaker, logits.shape[-1])]:
+                raise self._other_turns([*speech.turns, (speaker, logits.shape[-1])])
+            return speech(logits, speaker)
+
+        output = module(inputs, say, **keywords)
+        if len(speech.turns) < len(self.turns):
+            raise self._other_turns(speech.turns)
+        return speech, output.float()
+
+    def _other_turns(self, turns: list[tuple[str, int]]) -> UserError:
+        return UserError(
+            "agent.dialogue must take the same turns in every round, also in evaluation. At first "
+            f"they were {_listed(self.turns)}, and now {_listed(turns)}"
+        )
 
     def speak_in(self, sender: nn.Module, trial: Trial) -> Tensor:
         """Return the likeliest transcript, [rows, symbols]."""
@@ -82,9 +97,8 @@ def following(transcript: Tensor) -> Choose:
     """Make the choice that says a transcript's symbols, and the likeliest where one is FREE."""
 
     def choose(log_probs: Tensor, place: int) -> Tensor:
-        given = transcript[:, min(place, transcript.shape[1] - 1)]  # a longer round is refused
-        given = given.where(given != FREE, log_probs.argmax(dim=1))
-        return one_hot(given, log_probs.shape[1])
+        given = transcript[:, place]
+        return one_hot(given.where(given != FREE, log_probs.argmax(dim=1)), log_probs.shape[1])
 
     return choose
 

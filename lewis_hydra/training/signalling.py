@@ -12,7 +12,7 @@ _TINY = 1e-30
 
 
 def information(play: Play) -> Tensor:
-    """Return how much a round's symbols tell of what their speakers know, in nats.
+    """Return how much the symbols that get the bonus tell of what their speakers know, in nats.
 
     A symbol's share is the entropy of its mean distribution less its mean entropy, among the rows
     that have said the same so far. So a symbol earns nothing by repeating an earlier one.
@@ -20,6 +20,9 @@ def information(play: Play) -> Tensor:
     transcript = play.transcript
     log_probs = transcript.log_probs  # [rows, length, symbols]
     weight = play.weight[:, None, None] * transcript.spoken[..., None]
+    if play.dialogue:  # a bonus would fix Sender's answers before the questions mean anything
+        asks = [speaker != "sender" for speaker, _ in play.dialogue.turns]
+        weight = weight * weight.new_tensor(asks)[:, None]
     weighted = weight * log_probs.exp()
     groups = _same_so_far(transcript.symbols, log_probs.shape[2])
     with torch.no_grad():  # the gradient through the mean is 0

@@ -12,8 +12,8 @@ from lewis_hydra.config import Config
 from lewis_hydra.config.agent import Turns
 from lewis_hydra.config.parts import is_name
 from lewis_hydra.errors import UserError
-from lewis_hydra.game.dialogue import FREE, Dialogue, following
-from lewis_hydra.game.round import Speech, choose_likeliest
+from lewis_hydra.game.dialogue import Dialogue, following
+from lewis_hydra.game.round import Choose, Speech, choose_likeliest
 from lewis_hydra.game.tasks.base import Task, Trial
 from lewis_hydra.store.languages import file_name
 from lewis_hydra.training.evaluation import at_rest
@@ -43,12 +43,11 @@ def find_turns(module: nn.Module, config: Config, task: Task) -> Turns:
     output = copy_of(module).train()(inputs, say, **keywords)
     check_gradient(output, "it must return the task's output", *task.output_shape)
     _check_speakers(speech.turns, _informed(module), config.game.splits)
+    game.turns = speech.turns
 
     def at_evaluation() -> list[Tensor]:
         with at_rest(module):
             again, output = game.converse(module, inputs, keywords, choose_likeliest)
-        if again.turns != speech.turns:
-            raise UserError("it must take the same turns in training and in evaluation")
         return [output, *again.log_probs]
 
     is_random = _check_repeats(at_evaluation, task.device)
@@ -125,11 +124,11 @@ def check_leaks(module: nn.Module, game: Dialogue) -> None:
     def deal() -> Trial:
         return task.deal(train[torch.randint(len(train), (_ROWS_COMPARED,))], "train")
 
-    def play(inputs: Tensor, transcript: Tensor, training: bool) -> tuple[Speech, Tensor]:
+    def play(inputs: Tensor, choose: Choose, training: bool) -> tuple[Speech, Tensor]:
         seen = {key: values.clone() for key, values in keywords.items()}
         with own_random_numbers(task.device, 1), torch.no_grad():
             twin = copy_of(module).train(training)
-            return game.converse(twin, inputs.clone(), seen, following(transcript))
+            return game.converse(twin, inputs.clone(), seen, choose)
 
     with own_random_numbers(task.device, 0):
         trial = deal()
@@ -137,8 +136,8 @@ def check_leaks(module: nn.Module, game: Dialogue) -> None:
         inputs = game.inputs_of(trial)
         other_inputs = game.inputs_of(deal())
     for training in (True, False):
-        speech, output = play(inputs, torch.full_like(trial.items[:, None], FREE), training)
-        other, other_output = play(other_inputs, speech.whole.symbols, training)
+        speech, output = play(inputs, choose_likeliest, training)
+        other, other_output = play(other_inputs, following(speech.whole.symbols), training)
         for (speaker, _), *both in zip(speech.turns, speech.log_probs, other.log_probs, strict=True):
             if speaker not in informed and not _same(*both):
                 raise UserError(

@@ -196,9 +196,11 @@ def names_a_key(message, words):
 
 
 def _merged(*texts):
-    """Return the last word for each key. The game has 4 x 4 inputs, unless it brings its own."""
+    """Return the last word for each key. A game or a dialogue of a user's brings its own sizes."""
     words = {key_of(word): word for text in texts for word in text.split()}
     sized = words.keys() & {"game.i_val", "game.values", "game.data", "game.task._target_"}
+    if "agent.dialogue._target_" in words:
+        words.pop("agent.hidden", None)
     return [*([] if sized else ["game.i_val=4"]), *words.values()]
 
 

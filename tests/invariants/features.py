@@ -68,6 +68,8 @@ FEATURES = {
         "+agent.sender._target_=users.ParallelSender",
     ),
     "receiver": feature("+agent.receiver._target_=users.NoisyReceiver"),
+    "dialogue": feature("+agent.dialogue._target_=users.Interview", chance=0.1),
+    "signalling": feature("estimator.signalling=1", chance=0.1),
     "encoder": feature("+agent.encoder._target_=users.Encoder", chance=0.1),
     "view": feature("+game.view._target_=users.Jitter"),
     "population": feature(

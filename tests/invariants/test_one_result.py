@@ -15,6 +15,7 @@ STATE = {
     "a counter": ("sender", "Warming"),
     "a file's generator": ("noise", "Erasures"),
     "a class's list": ("method", "Replay"),
+    "a dialogue": ("dialogue", ""),
 }
 
 
@@ -80,7 +81,7 @@ def test_an_export_trains_the_same_runs(draw):
 
 @drawn(1)
 def test_a_loaded_run_speaks_its_stored_language(draw):
-    if draw.has("Scenes|sender_sees"):  # a row does not hold all that Sender saw
+    if draw.has("Scenes|sender_sees|dialogue"):  # a row does not hold all that Sender saw
         raise NothingToTestError
     run = lewis_hydra.load_run(draw.train().id, trust_code=True)
     language = run.language()

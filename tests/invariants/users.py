@@ -106,6 +106,39 @@ class NoisyReceiver(lewis_hydra.Receiver):
         return super().forward(nn.functional.dropout(message, STRENGTH, self.training), **seen)
 
 
+class Interview(nn.Module):
+    """Two questions and their answers, over a line that drops symbols and grows better."""
+
+    def __init__(self, n_features, c_voc, outputs):
+        super().__init__()
+        self.outputs = outputs
+        self.steps = 0
+        self.asker = nn.GRUCell(c_voc + 1, 8)
+        self.ask = nn.Linear(8, 2)
+        self.answer = nn.Linear(n_features + 2, c_voc)
+        self.guess = nn.Linear(8, int(np.prod(outputs)))
+        self.key = nn.Linear(n_features, 8)
+
+    def forward(self, inputs, say, context=None, candidates=None):
+        self.steps += self.training
+        rows = len(inputs)
+        seen = inputs.reshape(rows, -1, self.key.in_features).mean(dim=1)  # one object, or a set
+        if candidates is not None:
+            candidates = self.key(candidates.flatten(2))
+            context = candidates.mean(dim=(1, 2))[:, None]
+        if context is None:
+            context = torch.ones(rows, 1)
+        state = context.expand(rows, 8)
+        for _ in range(2):
+            question = say(self.ask(state), "receiver")
+            answer = say(self.answer(torch.cat([seen, question], dim=1)), "sender")
+            kept = torch.from_numpy(np.random.rand(rows, 1) > STRENGTH / (1 + self.steps))
+            state = self.asker(torch.cat([answer * kept, context], dim=1), state)
+        if candidates is not None:
+            return (candidates * state[:, None]).sum(dim=2)
+        return self.guess(state).view(rows, *self.outputs)
+
+
 class Encoder(nn.Sequential):
     def __init__(self):
         super().__init__(nn.Flatten(), nn.LazyLinear(6), nn.BatchNorm1d(6), nn.Tanh())

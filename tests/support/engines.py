@@ -11,6 +11,7 @@ from lewis_hydra.config.keys import with_values
 from lewis_hydra.engines.hardware import choose_hardware
 from lewis_hydra.game.channel import one_hot
 from lewis_hydra.runner.assembly import build_trainer
+from lewis_hydra.runner.preflight import keys_of_dialogue
 from lewis_hydra.store import Store
 from lewis_hydra.training.randomness import own_random_numbers
 from lewis_hydra.user_code.pins import Pins
@@ -19,7 +20,8 @@ from tests.support.games import REFERENCE, SMALL, relative_error, trainer_with
 
 
 def stored_trainer(keys, folder):
-    pins, store = Pins([Path(__file__).parent, ROOT / "examples"]), Store.at(folder)
+    pins = Pins([Path(__file__).parent, ROOT / "examples"], try_dialogue=keys_of_dialogue)
+    store = Store.at(folder)
     config = pins.pin(with_values(Config(), SMALL | keys))
     validate(config)
     pins.save(store)
