@@ -7,7 +7,7 @@ from torch import nn
 class Repair(nn.Module):
     """Noise garbles some of Sender's symbols. After each, Receiver may say one of two back."""
 
-    def __init__(self, n_features, c_voc, c_len, noise=0.5, feedback=True, hidden=64):
+    def __init__(self, n_features, c_voc, c_len, noise=0.5, feedback=True, hidden=48):
         super().__init__()
         self.c_len = c_len
         self.noise = noise
@@ -19,6 +19,9 @@ class Repair(nn.Module):
         self.reply = nn.Linear(hidden, 2)
         self.query = nn.Linear(hidden, hidden)
         self.candidate = nn.Linear(n_features, hidden)
+        # PyTorch's own scale takes every input to be active, but few of a one-hot's are.
+        for weight in (self.see.weight, self.sender.weight_ih, self.receiver.weight_ih):
+            nn.init.normal_(weight, std=0.5)
 
     def forward(self, inputs, say, candidates):
         of_sender = self.see(inputs)

@@ -6,7 +6,6 @@ A *transcript* is all the symbols of a round, in the order in which they were sa
 from functools import cached_property
 from typing import Any
 
-
 from torch import Tensor, nn
 
 from lewis_hydra.config import Config
@@ -42,7 +41,7 @@ class Dialogue(Round):
         answer = message, context, output, self.task.cost(output, trial)
         return Play(self, sender, receiver, trial, weight, *said, *answer, None, speech)
 
-    def keywords(self, trial: Trial, context: dict[str, Any]) -> dict[str, Tensor]:
+    def keywords(self, trial: Trial, context: dict[str, Any]) -> dict[str, Any]:
         """Return the task's context as the module takes it, with a row for each round."""
         if "candidates" not in context:
             return context

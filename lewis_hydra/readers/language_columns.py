@@ -69,7 +69,9 @@ def as_a_runs_file(table: Table) -> Table:
         "one_hot": ("none",),
         "input_distance": "hamming",
     }
-    if re.match(r"(object,)?(name,)?(frequency,)?message,(message_\w+,)*split,guess,correct", others):
+    if re.match(
+        r"(object,)?(name,)?(frequency,)?message,(message_\w+,)*split,guess,correct", others
+    ):
         implied |= AS_A_RUN_WRITES | {
             "message": ("message",),
             "separator": "space",

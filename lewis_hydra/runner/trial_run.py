@@ -52,7 +52,10 @@ def try_training(config: Config, store: Store) -> None:
 def try_dialogue(config: Config, store: Store) -> dict[str, Any]:
     """Try a user's dialogue, and return the keys that it settles."""
     parts = RunParts(config, store)
-    with own_random_numbers(parts.task.device, 0), user_errors("agent.dialogue", config.agent.dialogue):
+    with (
+        own_random_numbers(parts.task.device, 0),
+        user_errors("agent.dialogue", config.agent.dialogue),
+    ):
         turns = find_turns(parts.dialogue(), config, parts.task)
     # Unless the module goes by them, these keys describe what its `sender` says.
     sizes = {"c_voc": turns["symbols"]["sender"], "c_len": turns["order"].count("sender")}

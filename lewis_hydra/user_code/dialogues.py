@@ -138,7 +138,9 @@ def check_leaks(module: nn.Module, game: Dialogue) -> None:
     for training in (True, False):
         speech, output = play(inputs, choose_likeliest, training)
         other, other_output = play(other_inputs, following(speech.whole.symbols), training)
-        for (speaker, _), *both in zip(speech.turns, speech.log_probs, other.log_probs, strict=True):
+        for (speaker, _), *both in zip(
+            speech.turns, speech.log_probs, other.log_probs, strict=True
+        ):
             if speaker not in informed and not _same(*both):
                 raise UserError(
                     f"the logits of {speaker} depend on `inputs` other than through symbols. If "

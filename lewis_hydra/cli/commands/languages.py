@@ -365,7 +365,8 @@ def run_show(arguments: Namespace) -> None:
 def _show_run(given: Path, arguments: Namespace) -> None:
     if _request_of(arguments).reading != ReadOptions():
         raise UserError(
-            f"{given} is not a file, and a run takes only --samples, --sender, --speaker and --figure"
+            f"{given} is not a file, and a run takes only --samples, --sender, --speaker "
+            "and --figure"
         )
     if (given / "config.json").is_file():
         folder = RunFolder(given.resolve())

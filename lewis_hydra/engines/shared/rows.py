@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from lewis_hydra.engines.shared.cells import gru, gru_backward, lstm, lstm_backward
-from lewis_hydra.engines.shared.compiler import Floats, f32, kernel, vectorise
+from lewis_hydra.engines.shared.compiler import Floats, add, f32, kernel, vectorise
 from lewis_hydra.engines.shared.players import array, replacing
-from lewis_hydra.engines.shared.products import ADD, SET, SMALL, add_to_rows, sum_rows
+from lewis_hydra.engines.shared.products import ADD, SET, SMALL, add_to_rows, clear
 from lewis_hydra.engines.table import WIDE
 
 _GRU_FORWARD = nn.GRUCell.forward
@@ -86,13 +86,18 @@ class _Cell(torch.autograd.Function):
         if torch.is_grad_enabled():
             return _differentiable_gradients(saved[: len(ctx.arrays)], d_outputs)
         below, w_ih, w_hh, _, _, *old = ctx.arrays
-        gradients = [np.zeros(each.shape, f32) for each in ctx.arrays]
-        d_terms = torch.zeros(ctx.by_gate[0].shape).numpy()
+        gradients = [np.empty(each.shape, f32) for each in ctx.arrays]
+        d_terms = torch.empty(ctx.by_gate[0].shape).numpy()
         cell = map(array, saved[len(ctx.arrays) :])  # an LSTM's new c
         backward = _gru_rows_backward if len(old) == 1 else _lstm_rows_backward
-        backward(*ctx.by_gate, old[-1], *cell, *map(array, d_outputs), gradients[-1], *d_terms)
-        d_terms = d_terms.reshape(2, -1, len(w_hh))
-        _project_backward(below, old[0], w_ih, w_hh, d_terms, *gradients[:6])
+        d_arrays = *map(array, d_outputs), gradients[-1], d_terms
+        d_biases = (each.reshape(-1, old[0].shape[1]) for each in gradients[3:5])
+        backward(*ctx.by_gate, old[-1], *cell, *d_arrays, *d_biases)
+        d_terms = d_terms.reshape(2, -1, len(w_hh))[:, : len(below)]
+        # A GRU's h already has the gradient that its gates carry over.
+        keep = ADD if len(old) == 1 else SET
+        _project_backward(below, w_ih, d_terms[0], *gradients[:2], SET)
+        _project_backward(old[0], w_hh, d_terms[2 - len(old)], gradients[5], gradients[2], keep)
         return tuple(map(torch.from_numpy, gradients))
 
 
@@ -123,26 +128,10 @@ def _project(
 
 @kernel
 def _project_backward(
-    below: Floats,
-    hidden: Floats,
-    w_ih: Floats,
-    w_hh: Floats,
-    d_terms: Floats,
-    d_below: Floats,
-    d_w_ih: Floats,
-    d_w_hh: Floats,
-    d_b_ih: Floats,
-    d_b_hh: Floats,
-    d_hidden: Floats,
+    values: Floats, weight: Floats, d_term: Floats, d_values: Floats, d_weight: Floats, keep: f32
 ) -> None:
-    d_from_input = d_terms[0][: len(below)]
-    d_from_hidden = d_terms[1][: len(below)]
-    SMALL.multiply(d_from_input, w_ih, d_below, SET)
-    SMALL.multiply(d_from_input.T, below, d_w_ih, SET)
-    sum_rows(d_from_input, d_b_ih)
-    SMALL.multiply(d_from_hidden, w_hh, d_hidden, ADD)
-    SMALL.multiply(d_from_hidden.T, hidden, d_w_hh, SET)
-    sum_rows(d_from_hidden, d_b_hh)
+    SMALL.multiply(d_term, weight, d_values, keep)
+    SMALL.multiply(d_term.T, values, d_weight, SET)
 
 
 @kernel
@@ -160,14 +149,23 @@ def _gru_rows_backward(
     old: Floats,
     d_out: Floats,
     d_old: Floats,
-    d_x: Floats,
-    d_h: Floats,
+    d_terms: Floats,
+    d_b_ih: Floats,
+    d_b_hh: Floats,
 ) -> None:
     vectorise()
+    clear(d_b_ih)
+    clear(d_b_hh)
     for i in range(len(old)):
-        x = terms[0, i]
-        h = terms[1, i]
-        gru_backward(x, h, bias, gates, old[i], d_out[i], d_old[i], d_x[i], d_h[i])
+        d_x = d_terms[0, i]
+        d_h = d_terms[1, i]
+        clear(d_x)  # row by row, while it is in the cache
+        clear(d_h)
+        clear(d_old[i])
+        gru_backward(terms[0, i], terms[1, i], bias, gates, old[i], d_out[i], d_old[i], d_x, d_h)
+        for g in range(len(bias)):
+            add(d_b_ih[g], d_x[g])
+            add(d_b_hh[g], d_h[g])
 
 
 @kernel
@@ -189,13 +187,22 @@ def _lstm_rows_backward(
     d_out: Floats,
     d_cell: Floats,
     d_old: Floats,
-    d_x: Floats,
-    d_h: Floats,
+    d_terms: Floats,
+    d_b_ih: Floats,
+    d_b_hh: Floats,
 ) -> None:
+    """An LSTM's two terms have one gradient, which is left in the first of `d_terms`."""
     vectorise()
+    clear(d_b_ih)
+    clear(d_b_hh)
     for i in range(len(old)):
         x = terms[0, i]
         h = terms[1, i]
+        d_x = d_terms[0, i]
+        clear(d_x)
+        clear(d_old[i])
         lstm_backward(
-            x, h, bias, gates, old[i], cell[i], d_out[i], d_cell[i], d_old[i], d_x[i], d_h[i]
+            x, h, bias, gates, old[i], cell[i], d_out[i], d_cell[i], d_old[i], d_x, d_b_hh
         )
+    for g in range(len(bias)):
+        add(d_b_ih[g], d_b_hh[g])
