@@ -102,7 +102,7 @@ class Play:
     task_loss: Tensor
     """The task's loss, such as Receiver's cross-entropy, [batch]. Several trials are averaged."""
     states: tuple[list[Tensor], list[Tensor]] | None  # Sender's and Receiver's, call by call
-    dialogue: Speech | None = None  # all that was said, if others may speak too
+    speech: Speech | None = None  # all that was said, if others may speak too
     # Training fills these in.
     step: int = 0
     """The number of the step, from 0."""
@@ -114,9 +114,9 @@ class Play:
     @property
     def speakers(self) -> dict[str, Utterance]:
         """What each speaker of a dialogue said, as its `message`, `symbols` and `log_probs`."""
-        if self.dialogue is None:
+        if self.speech is None:
             return {"sender": Utterance(self.message, self.log_probs, self.symbols)}
-        return {name: self.dialogue.of(name) for name in self.round.config.speakers}
+        return {name: self.speech.of(name) for name in self.round.config.speakers}
 
     @property
     def transcript(self) -> "Play":
@@ -124,10 +124,10 @@ class Play:
 
         Its `log_prob` and `entropy` are those of the whole round. An estimator gets it as `play`.
         """
-        if self.dialogue is None:
+        if self.speech is None:
             return self
         whole = copy(self)
-        whole.message, whole.log_probs, _ = self.dialogue.whole
+        whole.message, whole.log_probs, _ = self.speech.whole
         return whole
 
     @property

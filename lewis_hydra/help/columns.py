@@ -45,5 +45,5 @@ def entries_for(column: str, entries: Iterable[Entry]) -> list[Entry]:
     """Find the entries for a column: by its own name, or else by a pattern like `metric_NAME`."""
     metric = metric_of(column)
     name = metric.name if metric else column
-    fitting = [entry for entry in entries if name == entry.name or fits(name, entry.name)]
+    fitting = [entry for entry in entries if name == entry.name or fits(column, entry.name)]
     return [entry for entry in fitting if entry.name == name] or fitting

@@ -12,7 +12,7 @@ from pathlib import Path
 from lewis_hydra.help.texts import Entry, Section
 
 PACKAGE = Path(__file__).parents[1]
-NOT_FOR_USERS = ("round", "trial", "seen", "said", "length_cost", "states", "of")  # of `play`
+NOT_FOR_USERS = ("round", "trial", "seen", "said", "length_cost", "states", "speech", "of")
 
 Definition = ast.ClassDef | ast.FunctionDef
 

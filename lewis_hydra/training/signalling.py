@@ -20,8 +20,8 @@ def information(play: Play) -> Tensor:
     transcript = play.transcript
     log_probs = transcript.log_probs  # [rows, length, symbols]
     weight = play.weight[:, None, None] * transcript.spoken[..., None]
-    if play.dialogue:  # a bonus would fix Sender's answers before the questions mean anything
-        asks = [speaker != "sender" for speaker, _ in play.dialogue.turns]
+    if play.speech:  # a bonus would fix Sender's answers before the questions mean anything
+        asks = [speaker != "sender" for speaker, _ in play.speech.turns]
         weight = weight * weight.new_tensor(asks)[:, None]
     weighted = weight * log_probs.exp()
     groups = _same_so_far(transcript.symbols, log_probs.shape[2])

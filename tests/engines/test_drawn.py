@@ -97,6 +97,7 @@ NAMES = [
     for name, key in DECLARED.items()
     if key.in_id != "never" and (key.choices or "shared" in key.engines)
     if name not in OUTSIDE_A_STEP and not key.from_planning
+    if name != "agent.dialogue"  # which tests/game/test_dialogues.py compares
 ]
 
 

@@ -116,6 +116,31 @@ def test_our_agents_as_a_dialogue_train_as_they_do_alone(tmp_path, keys):
     torch.testing.assert_close(weights, alone.agents.state_dict(), rtol=1e-4, atol=1e-6)
 
 
+KOTTUR = {
+    "game.i_att": 3,
+    "game.task": {"_target_": "task_and_talk.TwoAttributes"},
+    "agent.dialogue": {"_target_": "task_and_talk.TaskAndTalk", "remembers": True},
+}
+REPAIR = {
+    "game.name": "discrimination",
+    "game.candidates": 3,
+    "agent.dialogue": {"_target_": "repair.Repair"},
+}
+
+
+@pytest.mark.parametrize("game", [KOTTUR, REPAIR])
+@pytest.mark.parametrize("estimator", [LEAVE_ONE_OUT, {"estimator.name": "gumbel"}])
+def test_the_cpu_engine_has_the_references_gradients(tmp_path, game, estimator):
+    found = []
+    for path in ("shared", "reference"):
+        keys = game | estimator | {"estimator.signalling": 1.0, "training.path": path}
+        trainer = stored_trainer(keys, tmp_path)
+        trainer.engine.backward(trainer.step, trainer.agents.turn(0), trainer.batches.draw(0))
+        found.append({name: each.grad for name, each in trainer.agents.named_parameters()})
+    assert all(gradient.any() for gradient in found[1].values())
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-5)
+
+
 def naive_information(play, counted):
     groups = defaultdict(list)
     transcript = play.transcript

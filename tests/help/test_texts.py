@@ -83,6 +83,11 @@ def test_columns_and_their_texts_match(study):
     )
     lewis_hydra.train(*QUICK[3:], f"parent={parent.id}")
     lewis_hydra.train(*QUICK[1:], "game.data=objects.csv", *own)
+    lewis_hydra.train(
+        *(word for word in QUICK if not word.startswith(("agent.", "channel."))),
+        "game.task._target_=ask_back.OneAttribute",
+        "agent.dialogue._target_=ask_back.AskBack",
+    )
 
     results, history = lewis_hydra.load_results(), lewis_hydra.load_history()
     comparison = lewis_hydra.compare(by="run_id", metric="topsim")

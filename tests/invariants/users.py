@@ -107,10 +107,11 @@ class NoisyReceiver(lewis_hydra.Receiver):
 
 
 class Interview(nn.Module):
-    """Two questions and their answers, over a line that drops symbols and grows better."""
+    """Questions and their answers, over a line that drops symbols and grows better."""
 
-    def __init__(self, n_features, c_voc, outputs):
+    def __init__(self, n_features, c_voc, c_len, outputs):
         super().__init__()
+        self.c_len = c_len
         self.outputs = outputs
         self.steps = 0
         self.asker = nn.GRUCell(c_voc + 1, 8)
@@ -129,7 +130,7 @@ class Interview(nn.Module):
         if context is None:
             context = torch.ones(rows, 1)
         state = context.expand(rows, 8)
-        for _ in range(2):
+        for _ in range(self.c_len):
             question = say(self.ask(state), "receiver")
             answer = say(self.answer(torch.cat([seen, question], dim=1)), "sender")
             kept = torch.from_numpy(np.random.rand(rows, 1) > STRENGTH / (1 + self.steps))
