@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
+from math import isfinite
 from typing import Any
 
 from dash import dcc
@@ -125,7 +126,7 @@ def chart(
         "margin": {"l": 50, "r": 10, "t": 10, "b": 40},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#57606a"},
         "xaxis": _AXIS | {"title": titles[0]} | scale,
-        "yaxis": _AXIS | {"title": titles[1]},
+        "yaxis": _AXIS | {"title": titles[1], "autorangeoptions": _within_bounds(y)},
         "showlegend": bool(legend),
         "legend": _LEGEND | {"title": {"text": label(legend), "font": {"size": 12}}},
         "hovermode": "closest",
@@ -134,3 +135,10 @@ def chart(
     config: Any = {"displayModeBar": False, "responsive": True, "showTips": False}
     figure = {"data": traces, "layout": layout}
     return dcc.Graph(id={"chart": name}, figure=figure, config=config, style={"height": height})
+
+
+def _within_bounds(column: str) -> Json:
+    """Keep an axis near its column's bounds. Around a lone point, Plotly would go from -1 to 1."""
+    low, high = declared(column).bounds
+    margin = 0.04 * (high - low)
+    return {"clipmin": low - margin, "clipmax": high + margin} if isfinite(margin) else {}

@@ -31,6 +31,7 @@ _LINES = 16
 _NARROWEST = 32  # pixels, of a symbol's column
 _LETTER = 7  # and of a header's letter
 _MARGIN = 20
+_TURNS_IN_A_COLUMN = 4  # a longer transcript takes the page's whole width
 _SHADED_CELLS = 400  # a larger table by position is not shaded, as that is slow
 # Neighbouring symbols are a golden angle apart in hue.
 _TINT = """({background: params.value == null ? ''
@@ -81,6 +82,8 @@ def _language(run: RunRecord, address: Address, watched: WatchedStore) -> Any:
     if not seen.attributes:
         return html.Div(messages)
     cards = [_positions(seen.positions()), _dictionary(seen, address, name=f"dictionary {run_id}")]
+    if len(seen.turns) > _TURNS_IN_A_COLUMN or (seen.names and seen.names.objects):
+        return html.Div([messages, parts.columns(*cards)])
     return parts.columns(messages, html.Div(cards))
 
 
