@@ -105,13 +105,13 @@ class GameConfig:
     """The task: what Receiver must do with a message."""
 
     values: list[int] | None = optional(
-        None, range=(2, MAX_VALUES), engines=FAST, allowed_if=[_BUILT_IN_OBJECTS]
+        None, range=(2, MAX_VALUES), items=int, engines=FAST, allowed_if=[_BUILT_IN_OBJECTS]
     )
     """The number of values of each attribute, where these differ. `'game.values=[3,4,5]'` takes the
     place of `game.i_att` and `game.i_val`.
     """
 
-    frequencies: Any = optional("uniform", engines=FAST)
+    frequencies: Any = optional("uniform", items=int | float, engines=FAST)
     """How often each input comes up in training. With `uniform`, all are equally frequent. With
     `zipf`, an input's frequency is proportional to 1 / rank. A list gives a weight for each input.
     Ranks and weights follow the inputs in order: (0, 0), (0, 1) and so on, or the rows of your
@@ -190,13 +190,13 @@ class GameConfig:
     use it, and runs map it into memory. On a GPU, it is copied there once.
     """
 
-    attributes: Any = operational(None, allowed_if=[_READS_DATA])
+    attributes: Any = operational(None, items=str, allowed_if=[_READS_DATA])
     """Which columns or arrays of `game.data` are attributes. Type it as
     `'game.attributes=[colour,shape]'`. With this key or `game.features`, other columns are left
     unused. The objects that result enter the id.
     """
 
-    features: Any = operational(None, allowed_if=[_READS_DATA])
+    features: Any = operational(None, items=str, allowed_if=[_READS_DATA])
     """Which columns or arrays of `game.data` are continuous features. Type a list such as
     `'game.features=[x,y]'`, or `all` for every column that has no other role. The objects that
     result enter the id.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from difflib import get_close_matches
 from functools import cache
+from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, cast
 
 from lewis_hydra.config.kinds import Engines, Kind
@@ -33,6 +34,7 @@ class Facts(TypedDict, total=False):
 
     range: tuple[float, float]
     choices: Mapping[str, Engines | Kind]
+    items: type | UnionType
     engines: Engines
     in_stage: bool
     acts_if: Collection[Condition]
@@ -52,6 +54,7 @@ class Key:
     range: tuple[float, float] | None = None  # inclusive, for its value or each item of its list
     # The words that it takes, each with the fast engines that know it, or with its record.
     choices: Mapping[str, Engines | Kind] = field(default_factory=dict)
+    items: type | UnionType | None = None  # their type, if its value can be a list and so no sweep
     engines: Engines = ()  # for a key without choices, the fast engines that know it
     in_stage: bool = False  # whether a stage may set it
     acts_if: Collection[Condition] = ()  # if one fails, no value changes a bit of the run

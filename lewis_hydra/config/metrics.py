@@ -32,7 +32,7 @@ class MetricsConfig:
     runs keep their values, in a column of their own.
     """
 
-    more: Any = operational(None)
+    more: Any = operational(None, items=str)
     """More of our metrics, beyond the usual five. Give a list such as
     `'metrics.more=[ami,harris]'`, or `all`. `harris` stands for the four metrics of that name, and
     `length` for `mean_length`, `mean_length_weighted` and `abbreviation_p`, which a run with

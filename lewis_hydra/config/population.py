@@ -33,12 +33,16 @@ class PopulationConfig:
     receivers: int = optional(1, range=(1, 100), engines=FAST)
     """How many Receivers there are."""
 
-    sender_speeds: list[float] | None = optional(None, range=(0, 1), engines=FAST)
+    sender_speeds: list[float] | None = optional(
+        None, range=(0, 1), items=int | float, engines=FAST
+    )
     """For each Sender, its chance of learning from a step that it plays. Null is 1 for all. This
     follows Rita et al. (ICLR 2022).
     """
 
-    receiver_speeds: list[float] | None = optional(None, range=(0, 1), engines=FAST)
+    receiver_speeds: list[float] | None = optional(
+        None, range=(0, 1), items=int | float, engines=FAST
+    )
     """For each Receiver, its chance of learning from a step that it plays. Null is 1 for all."""
 
     generations: int = optional(1, range=(1, 10_000), engines=FAST)

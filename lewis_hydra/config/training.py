@@ -105,12 +105,12 @@ class TrainingConfig:
     than the last one did. It needs `training.phase_patience`.
     """
 
-    frozen: list[str] | None = optional(None, engines=FAST, allowed_if=[_ONE_GENERATION])
+    frozen: list[str] | None = optional(None, items=str, engines=FAST, allowed_if=[_ONE_GENERATION])
     """Who does not learn: `[sender]`, `[receiver]` or both. A frozen Sender still samples its
     messages.
     """
 
-    stages: Any = optional(None, engines=FAST, allowed_if=[_ONE_GENERATION])
+    stages: Any = optional(None, items=dict, engines=FAST, allowed_if=[_ONE_GENERATION])
     """The parts of a run, in order, each with its own rules. It is a list such as
     `'training.stages=[{steps:100},{steps:100,renew:[receiver],channel.noise:0.1}]'`. A stage has
     these fields, of which only `steps` is required:

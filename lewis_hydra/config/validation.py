@@ -7,16 +7,11 @@ from typing import Any
 from lewis_hydra.config.channel import MAX_LENGTH
 from lewis_hydra.config.dialogue import check_dialogue
 from lewis_hydra.config.effects import keys_without_effect
-from lewis_hydra.config.game import MAX_INPUTS, MAX_VALUES, SPLITS, TEST_FRACTION, GameConfig
+from lewis_hydra.config.game import SPLITS, TEST_FRACTION, GameConfig
 from lewis_hydra.config.keys import leaves, with_values
 from lewis_hydra.config.schema import Config
 from lewis_hydra.config.stages import checked_roles, checked_stages, stages_of
-from lewis_hydra.config.wandb import LONGEST_TAG, WandbConfig
 from lewis_hydra.errors import UserError
-
-__all__ = ["LONGEST_TAG", "MAX_INPUTS", "MAX_VALUES"]
-check_inputs = GameConfig.check_size
-check_wandb = WandbConfig.check
 
 
 class UnplayableError(UserError):

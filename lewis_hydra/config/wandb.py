@@ -38,7 +38,7 @@ class WandbConfig:
     only in their seed. Such a name is like `att2-val10-voc100-len6-gru500-`, followed by a hash.
     """
 
-    tags: list[str] = operational_collection(list)
+    tags: list[str] = operational_collection(list, items=str)
     """A list of W&B tags, of 1 to 64 characters each. The recipe is always a tag."""
 
     timeout_seconds: float = operational(10.0, range=(0.1, 3600))

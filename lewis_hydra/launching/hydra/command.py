@@ -16,6 +16,7 @@ from hydra.errors import OverrideParseException
 
 from lewis_hydra.config import flatten
 from lewis_hydra.config.parts import USER_CLASS_GROUPS, USER_CLASS_KEYS
+from lewis_hydra.config.schema import DECLARED
 from lewis_hydra.errors import UserError
 from lewis_hydra.launching.hydra.private import get_args_parser
 from lewis_hydra.launching.hydra.schema import CONF, similar_key
@@ -27,13 +28,13 @@ _CLASS_KEYS = [
     *(rf"{re.escape(g)}\.\w+" for g in USER_CLASS_GROUPS),
 ]
 _TARGET = re.compile(rf"\+*((?:{'|'.join(_CLASS_KEYS)})\.)_target_\b")
-# Keys whose value is a list, by the kind of its items. Such a list is one value, and no sweep.
-_LIST_KEYS = {
-    "game.values game.frequencies population.sender_speeds population.receiver_speeds": int | float,
-    "game.attributes game.features training.frozen metrics.more wandb.tags objective": str,
-    "hydra.launcher.setup hydra.launcher.teardown hydra.launcher.srun_args": str,
-    "training.stages": dict,
-}
+# The launch's own keys whose value can be a list of texts. Such a list is one value, and no sweep.
+_LISTS = (
+    "objective",
+    "hydra.launcher.setup",
+    "hydra.launcher.teardown",
+    "hydra.launcher.srun_args",
+)
 _TEXT_OVERRIDE = re.compile(
     r"(outputs|name|extend|game\.data|game\.names|language)=(?!['\"]|.*\s\S+=|.*\$\{)(.*)", re.S
 )
@@ -116,9 +117,11 @@ def values_of(key: str, given: object) -> list[Any]:
         return [given]
     if key == "population.pairs":
         is_one = all(isinstance(pair, list) and {*map(type, pair)} == {int} for pair in given)
-    else:
-        kind = next((kind for keys, kind in _LIST_KEYS.items() if key in keys.split()), None)
+    elif key in DECLARED:
+        kind = DECLARED[key].items
         is_one = kind is not None and all(isinstance(item, kind) for item in given)
+    else:
+        is_one = key in _LISTS and all(isinstance(item, str) for item in given)
     return [given] if is_one else given
 
 
