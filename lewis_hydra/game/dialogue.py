@@ -35,13 +35,17 @@ class Dialogue(Round):
     ) -> Play:
         inputs = self.inputs_of(trial)
         context = self.task.context(trial, self.view)
-        speech, output = self.converse(sender, inputs, self.keywords(trial, context), choose)
+        speech, output = self.converse(sender, inputs, self._keywords(trial, context), choose)
         message, log_probs, _ = speech.of("sender")
         said = inputs, message, message, log_probs
         answer = message, context, output, self.task.cost(output, trial)
         return Play(self, sender, receiver, trial, weight, *said, *answer, None, speech)
 
-    def keywords(self, trial: Trial, context: dict[str, Any]) -> dict[str, Any]:
+    def shown(self, trial: Trial) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the inputs and the keywords that the module gets in greedy play."""
+        return self.inputs_of(trial), self._keywords(trial, self.task.context(trial))
+
+    def _keywords(self, trial: Trial, context: dict[str, Any]) -> dict[str, Any]:
         """Return the task's context as the module takes it, with a row for each round."""
         if "candidates" not in context:
             return context
@@ -72,19 +76,13 @@ class Dialogue(Round):
 
     def speak_in(self, sender: nn.Module, trial: Trial) -> Tensor:
         """Return the likeliest transcript, [rows, symbols]."""
-        speech, _ = self._converse_in(sender, trial, choose_likeliest)
+        speech, _ = self.converse(sender, *self.shown(trial), choose_likeliest)
         return speech.whole.symbols
 
     def listen(self, receiver: nn.Module, symbols: Tensor, trial: Trial) -> Tensor:
         """Return the greedy guess after a given transcript, in which some symbols may be FREE."""
-        _, output = self._converse_in(receiver, trial, following(symbols))
+        _, output = self.converse(receiver, *self.shown(trial), following(symbols))
         return self.task.guess(output, trial)
-
-    def _converse_in(
-        self, module: nn.Module, trial: Trial, choose: Choose
-    ) -> tuple[Speech, Tensor]:
-        keywords = self.keywords(trial, self.task.context(trial))
-        return self.converse(module, self.inputs_of(trial), keywords, choose)
 
     def replay(
         self, sender: nn.Module, inputs: Tensor, message: Tensor, items: Tensor | None = None

@@ -45,6 +45,7 @@ from lewis_hydra.training.step import Engine
 from lewis_hydra.training.trainer import LANGUAGE, Trainer
 from lewis_hydra.user_code import debugging, opened, sources
 from lewis_hydra.user_code.contracts import check_game_and_agents, check_members
+from lewis_hydra.user_code.dialogues import call_once
 from lewis_hydra.user_code.games import make_rules
 from lewis_hydra.user_code.given import load_given
 
@@ -203,6 +204,8 @@ class RunParts:
         module = make(**self.sizes_of_dialogue())
         if not isinstance(module, nn.Module):
             raise UserError(f"it must be a torch.nn.Module, not {type(module).__name__}")
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            call_once(module.to(self.task.device), self.task)
         return module
 
     def sizes_of_dialogue(self) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def try_dialogue(config: Config, store: Store) -> dict[str, Any]:
         own_random_numbers(parts.task.device, 0),
         user_errors("agent.dialogue", config.agent.dialogue),
     ):
-        turns = find_turns(parts.dialogue(), config, parts.task)
+        turns = find_turns(parts.dialogue(), parts.task)
     # Unless the module goes by them, these keys describe what its `sender` says.
     sizes = {"c_voc": turns["symbols"]["sender"], "c_len": turns["order"].count("sender")}
     taken = parts.sizes_of_dialogue()

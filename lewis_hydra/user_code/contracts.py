@@ -57,15 +57,15 @@ def some_items(task: Task) -> Tensor:
 
 def _check_task(task: Task, trial: Trial) -> None:
     output = torch.rand(_ROWS, *task.output_shape, device=task.device, requires_grad=True)
-    check_gradient(task.cost(output, trial), "`cost` must return one for each row")
+    _check_gradient(task.cost(output, trial), "`cost` must return one for each row")
     right = task.right(output.detach(), trial)
-    _check_shape(right, "`right` must return true or false for each row")
+    check_shape(right, "`right` must return true or false for each row")
     if not ((right == 0) | (right == 1)).all():
         raise UserError("`right` must return true or false: log other scores with `extras`")
     for name, values in task.extras(output.detach(), trial).items():
         if not is_name(name) or name in task.config.metrics.extra:
             raise UserError(f"`extras` needs new names of letters, digits and _, not {name!r}")
-        _check_shape(values, f"`extras` must give {name} for each row")
+        check_shape(values, f"`extras` must give {name} for each row")
 
 
 def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
@@ -73,7 +73,7 @@ def _check_sender(sender: nn.Module, game: Round, trial: Trial) -> None:
     said = list[Tensor]()
 
     def say(logits: Tensor) -> Tensor:
-        check_gradient(logits, "`say` takes logits [batch, c_voc]", channel.n_symbols)
+        _check_gradient(logits, "`say` takes logits [batch, c_voc]", channel.n_symbols)
         said.append(logits)
         if len(said) > channel.c_len:
             raise UserError(f"it calls `say` more than c_len={channel.c_len} times")
@@ -93,7 +93,7 @@ def _check_receiver(receiver: nn.Module, game: Round, trial: Trial) -> None:
     message = _some_messages(game)
     context = game.task.context(trial)
     output = game.task.ask(receiver, message, game.receiver_kwargs(receiver, message, context))
-    check_gradient(output, "it must return the task's output", *game.task.output_shape)
+    _check_gradient(output, "it must return the task's output", *game.task.output_shape)
 
 
 def _some_messages(game: Round) -> Tensor:
@@ -102,13 +102,13 @@ def _some_messages(game: Round) -> Tensor:
     return game.message_of(torch.randint(channel.n_symbols, (_ROWS, channel.c_len), device=device))
 
 
-def _check_shape(values: object, rule: str, *of_a_row: int) -> None:
+def check_shape(values: object, rule: str, *of_a_row: int) -> None:
     if not isinstance(values, Tensor) or values.shape != (_ROWS, *of_a_row):
         raise UserError(f"{rule}, here {[_ROWS, *of_a_row]}, but got {shape_of(values)}")
 
 
-def check_gradient(values: Tensor, rule: str, *of_a_row: int) -> None:
-    _check_shape(values, rule, *of_a_row)
+def _check_gradient(values: Tensor, rule: str, *of_a_row: int) -> None:
+    check_shape(values, rule, *of_a_row)
     if not values.requires_grad:
         raise UserError(f"{rule}, but these have no gradient")
 

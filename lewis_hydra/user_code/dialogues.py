@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lewis_hydra.config import Config
 from lewis_hydra.config.agent import Turns
 from lewis_hydra.config.parts import is_name
 from lewis_hydra.errors import UserError
@@ -19,30 +18,37 @@ from lewis_hydra.store.languages import file_name
 from lewis_hydra.training.evaluation import at_rest
 from lewis_hydra.training.probes import copy_of
 from lewis_hydra.training.randomness import own_random_numbers
-from lewis_hydra.user_code.contracts import check_gradient, some_items
+from lewis_hydra.user_code.contracts import check_shape, some_items
 
 _ROWS_COMPARED = 256
 MAX_SYMBOLS = 1024  # in a round
 
 
-def find_turns(module: nn.Module, config: Config, task: Task) -> Turns:
+def call_once(module: nn.Module, task: Task) -> None:
+    """Let a module's lazy layers find their sizes."""
+    inputs, keywords = Dialogue(task.config, task).shown(task.deal(some_items(task), "train"))
+    with at_rest(module):
+        module(inputs, Speech(choose_likeliest), **keywords)
+
+
+def find_turns(module: nn.Module, task: Task) -> Turns:
     """Play a few rounds, refuse a module that breaks a rule, and return what planning records."""
-    game = Dialogue(config, task)
-    trial = task.deal(some_items(task), "train")
-    inputs = game.inputs_of(trial)
-    keywords = game.keywords(trial, task.context(trial))
+    game = Dialogue(task.config, task)
+    inputs, keywords = game.shown(task.deal(some_items(task), "train"))
     speech = Speech(choose_likeliest)
 
     def say(logits: Tensor, speaker: str = "sender") -> Tensor:
         width = logits.shape[-1] if isinstance(logits, Tensor) and logits.dim() > 1 else 1
-        check_gradient(logits, "`say` takes logits [batch, symbols]", width)
+        check_shape(logits, "`say` takes logits [batch, symbols]", width)
         if len(speech.turns) == MAX_SYMBOLS:
             raise UserError(f"a round may have up to {MAX_SYMBOLS:,} symbols")
         return speech(logits, speaker)
 
     output = copy_of(module).train()(inputs, say, **keywords)
-    check_gradient(output, "it must return the task's output", *task.output_shape)
-    _check_speakers(speech.turns, _informed(module), config.game.splits)
+    check_shape(output, "it must return the task's output", *task.output_shape)
+    if not any(each.requires_grad for each in (output, *speech.log_probs)):
+        raise UserError("neither its output nor any logits have a gradient, so it cannot learn")
+    _check_speakers(speech.turns, _informed(module), task.config.game.splits)
     game.turns = speech.turns
 
     def at_evaluation() -> list[Tensor]:
@@ -131,9 +137,7 @@ def check_leaks(module: nn.Module, game: Dialogue) -> None:
             return game.converse(twin, inputs.clone(), seen, choose)
 
     with own_random_numbers(task.device, 0):
-        trial = deal()
-        keywords = game.keywords(trial, task.context(trial))
-        inputs = game.inputs_of(trial)
+        inputs, keywords = game.shown(deal())
         other_inputs = game.inputs_of(deal())
     for training in (True, False):
         speech, output = play(inputs, choose_likeliest, training)

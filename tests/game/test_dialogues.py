@@ -268,6 +268,7 @@ def test_the_guides_game_converges_and_cannot_without_the_back_channel(home):
         ("Peeks", "its output depends on `inputs`"),
         ("PeeksInEvaluation", "its output depends on `inputs`"),
         ("AskerPeeks", "logits of receiver depend on `inputs`"),
+        ("Frozen", "cannot learn"),
         ("OwnGenerator", "another round for the same seed"),
         ("Renames +agent.dialogue.names=[a,b,a]", 'never calls `say.logits, "sender".`'),
         ("Renames +agent.dialogue.names=[a,sender,sender]", "sender has logits of 3 and of 2"),

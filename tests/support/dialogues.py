@@ -15,7 +15,7 @@ class Tiny(nn.Module):
         self.outputs = outputs
         self.ask = nn.Linear(3, 2)
         self.answer = nn.Linear(n_features + 2, 3)
-        self.guess = nn.Linear(5, outputs[0] * outputs[1])
+        self.guess = nn.LazyLinear(outputs[0] * outputs[1])
 
     def forward(self, inputs, say):
         question = say(self.ask(inputs.new_ones(len(inputs), 3)), "receiver")
@@ -52,7 +52,7 @@ class Perfect(nn.Module):
         self.sure = nn.Parameter(torch.tensor(30.0))
 
     def forward(self, inputs, say, context):
-        question = say(self.sure * context, "receiver")
+        question = say(30 * context, "receiver")
         value = (question[..., None] * inputs.unflatten(1, self.sizes)).sum(dim=1)
         heard = say(self.sure * value, "sender")
         if self.noise:
@@ -89,6 +89,13 @@ class AskerPeeks(Tiny):
 
 class BothInformed(AskerPeeks):
     informed = ("receiver",)
+
+
+class Frozen(Tiny):
+    def __init__(self, n_features, outputs):
+        super().__init__(n_features, outputs)
+        self.guess = nn.Linear(5, 4)
+        self.requires_grad_(False)
 
 
 class OwnGenerator(Tiny):
