@@ -59,7 +59,7 @@ def test_the_pages_command_plans_the_runs_of_its_table(name, clone, outputs, mon
 
 def test_every_table_has_its_command():
     assert sorted(LAUNCHES) == sorted(path.stem for path in ROOT.glob("docs/results/papers/*.csv"))
-    assert len(LAUNCHES) == 11
+    assert len(LAUNCHES) == 13
 
 
 def test_the_grammar_probe_counts_the_sentences_of_the_language_file(clone):
