@@ -20,7 +20,7 @@ from lewis_hydra.launching.plan import Plan, PlannedRun, enqueue
 from lewis_hydra.store import Store
 from lewis_hydra.store.owners import LiveOwners, holding
 from lewis_hydra.user_code.debugging import in_place
-from lewis_hydra.user_code.sources import forget_modules
+from lewis_hydra.user_code.imports import forget_modules
 
 log = logging.getLogger(__name__)
 

@@ -43,10 +43,10 @@ from lewis_hydra.training.population import Population
 from lewis_hydra.training.randomness import generators_restored, own_random_numbers
 from lewis_hydra.training.step import Engine
 from lewis_hydra.training.trainer import LANGUAGE, Trainer
-from lewis_hydra.user_code import debugging, opened, sources
+from lewis_hydra.user_code import debugging, imports, opened, sources
 from lewis_hydra.user_code.contracts import check_game_and_agents, check_members
 from lewis_hydra.user_code.dialogues import call_once
-from lewis_hydra.user_code.games import make_rules
+from lewis_hydra.user_code.games import import_seeded, make_rules
 from lewis_hydra.user_code.given import load_given
 
 METHODS = "methods.safetensors"  # a finished run's file with the state of its methods
@@ -125,7 +125,7 @@ class RunParts:
         self.hardware = hardware
         self._classes: dict[str, Any] = {}  # by key
         self._files: dict[ModuleType, str] = {}
-        sources.forget_modules()  # whose variables an earlier run may have changed
+        imports.forget_modules()  # whose variables an earlier run may have changed
         self.task = self._task()
         if config.game.task:
             self._note_files(config.game.task)
@@ -242,8 +242,7 @@ class RunParts:
         """Import the user's class at this key, and bind the keywords of its config."""
         if key not in self._classes:
             spec = user_classes(self.config)[key]
-            with own_random_numbers(self.hardware.device, 0):  # a file may draw or seed on import
-                sources.find(spec, self.store)
+            import_seeded(spec, self.store, self.hardware.device)
             self._classes[key] = sources.load(spec, self.store)
             self._note_files(spec)
         return self._classes[key]

@@ -75,7 +75,7 @@ def is_source(name: str) -> bool:
 
 def code_digest(files: Mapping[str, Content]) -> str:
     """Name the copy of a class by its files, but not by its modules' comments and layout."""
-    return digest({**files, **_modules_without_layout(files)})
+    return digest({**files, **modules_without_layout(files)})
 
 
 def stored_as_text(store: Store, files: Mapping[str, Content]) -> dict[str, Content] | None:
@@ -83,7 +83,7 @@ def stored_as_text(store: Store, files: Mapping[str, Content]) -> dict[str, Cont
 
     Return that copy's files, which may have other comments.
     """
-    modules = _modules_without_layout(files)
+    modules = modules_without_layout(files)
     if not modules or not store.code.is_dir():
         return None
     if (store.code / digest(files)).is_dir():
@@ -91,13 +91,13 @@ def stored_as_text(store: Store, files: Mapping[str, Content]) -> dict[str, Cont
     for folder in sorted(store.code.iterdir()):
         with suppress(OSError):
             texts = {name: (folder / name).read_bytes() for name in modules}
-            same = _modules_without_layout(texts) == modules
+            same = modules_without_layout(texts) == modules
             if same and digest({**files, **texts}) == folder.name:
                 return {**files, **texts}
     return None
 
 
-def _modules_without_layout(files: Mapping[str, Content]) -> dict[str, bytes]:
+def modules_without_layout(files: Mapping[str, Content]) -> dict[str, bytes]:
     return {name: without_layout(bytes(files[name])) for name in files if is_source(name)}
 
 

@@ -8,18 +8,32 @@ import torch
 from numpy.typing import NDArray
 
 from lewis_hydra.config.game import MAX_INPUTS, MAX_VALUES, GameConfig
+from lewis_hydra.config.parts import Spec
 from lewis_hydra.errors import UserError
 from lewis_hydra.readers.objects import as_features, split_numbers
 from lewis_hydra.readers.repeats import check_repeats, first_rows, merge_repeats
 from lewis_hydra.store import Store
 from lewis_hydra.store.objects import FOLDER, Arrays, ObjectData
-from lewis_hydra.training.randomness import generators_restored, seed_cpu_generators
-from lewis_hydra.user_code import opened, sources
+from lewis_hydra.training.randomness import (
+    generators_restored,
+    own_random_numbers,
+    seed_cpu_generators,
+)
+from lewis_hydra.user_code import imports, opened, sources
 from lewis_hydra.user_code.deals import try_deal
+
+_CPU = torch.device("cpu")
+
+
+def import_seeded(spec: Spec, store: Store, device: torch.device = _CPU) -> None:
+    """Import a user's class with generators of its own, which its file may draw from or seed."""
+    with own_random_numbers(device, 0):
+        sources.find(spec, store)
 
 
 def make_rules(game: GameConfig, store: Store) -> tuple[Any, dict[str, int]]:
     """Build a user's task, and return it with the sizes that it took."""
+    import_seeded(game.task, store)
     make = sources.load(game.task, store)
     sizes = sources.asked_for(make, {"i_att": game.i_att, "i_val": game.i_val})
     if len(sizes) == 2:
@@ -40,6 +54,7 @@ def pin_own_game(game: GameConfig, pinned: sources.Sources) -> dict[str, Any]:
     if "_source_" in game.task:
         code |= opened.files_of_0_3_0(game, own.files)
     spec = spec | {"_source_": own.add_code(code)}
+    imports.forget_modules()  # whose variables an earlier task may have changed
     with (
         own.in_temporary_store() as store,
         opened.as_planned(code),

@@ -32,7 +32,7 @@ from lewis_hydra.store.code import (
     read_content,
 )
 from lewis_hydra.store.files import Content
-from lewis_hydra.user_code import debugging, sources
+from lewis_hydra.user_code import debugging, imports, sources
 
 _DIGESTS = f"{OPENED}/elsewhere/"
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", sys.prefix, sys.base_prefix)
@@ -151,7 +151,7 @@ def with_opened_files(
     """Rehearse a run, and return its classes by key, each with the files that it read."""
     with pinned.in_temporary_store() as store, as_planned(pinned_files(config, store)):
         for _ in range(2):  # the second time, a class reads any cache that it wrote the first
-            sources.forget_modules()
+            imports.forget_modules()
             # The launch's own checks will report a mistake, and show what is printed.
             quietly = redirect_stdout(io.StringIO())
             with Watch(config) as watch, suppress(UserError), debugging.checking(), quietly:
@@ -241,7 +241,7 @@ class Guard(Watch):
         for key, path, name, content in self.reads():
             if key.startswith(("metrics.", "probes.")) or self.files.get(name) == content:
                 continue  # those two are not in the id
-            sources.forget_modules()  # one may hold what it read
+            imports.forget_modules()  # one may hold what it read
             raise UserError(
                 f"{key} read {path.name}, which planning did not see as it is now, so the run's id "
                 "does not hold it. If it has just changed, launch again. Otherwise read it in "

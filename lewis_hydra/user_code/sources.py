@@ -37,13 +37,11 @@ from lewis_hydra.store.code import (
     stored_as_text,
 )
 from lewis_hydra.store.files import Content, DamagedError
-from lewis_hydra.user_code.debugging import original_folders
+from lewis_hydra.user_code import imports
 
 # PyTorch's own classes fit at these keys. Its version is recorded, but enters no run's id.
 _KEYS_FOR_PYTORCH = ("optimizer.custom", "channel.custom", "game.view", "agent.encoder")
 
-_loaded: dict[str, Path] = {}  # top-level module -> the copy that it was imported from
-_checked: set[Path] = set()  # the copies that were found intact, and may be on the import path
 _distributions = cache(metadata.packages_distributions)
 
 
@@ -60,7 +58,7 @@ class Sources:
         self.store = store
         self._holders = [*filter(None, [store]), *map(Store, folders)]  # an export has copies too
         # A copy that is on the import path would hide later edits to the original.
-        self._importable = [Path(e) for e in sys.path if e and Path(e) not in _checked]
+        self._importable = [Path(e) for e in sys.path if e and Path(e) not in imports.checked]
         self.copies: dict[str, Mapping[str, Content]] = {}  # by digest
         # Each file is read once, so that all the runs of a launch get the same.
         self._pin_targets = cache(self._read_targets)
@@ -192,30 +190,12 @@ class Sources:
 def find(spec: Spec, store: Store) -> object:
     """Import a pinned target from its copy in the store. This runs the user's code."""
     for copy in digests_in(spec):
-        if store.code / copy not in _checked:
-            load_files(store, copy)  # checks it
-            _checked.add(store.code / copy)
-    folder = store.code / spec["_source_"]
-    roots = [*original_folders, folder]
-    # Another version of these modules may have been loaded for another run.
-    for name in {path.name.removesuffix(".py") for path in folder.iterdir()} - {"installed"}:
-        if _loaded.get(name) != roots[0]:
-            load_files(store, spec["_source_"])  # it may have been damaged since the last run
-            _loaded[name] = roots[0]
-            for module in [m for m in sys.modules if m.partition(".")[0] == name]:
-                del sys.modules[module]
-    sys.path[:] = dict.fromkeys([*map(str, roots), *sys.path])
-    importlib.invalidate_caches()
-
+        imports.check(store, copy)
+    imports.make_importable(store, spec["_source_"])
     module, _, name = spec["_target_"].rpartition(".")
     if not hasattr(importlib.import_module(module), name):
         raise UserError(f"_target_={spec['_target_']}: {module} defines no {name}")
     return getattr(sys.modules[module], name)
-
-
-def forget_modules() -> None:
-    """Make the next `find` of each target import its module anew."""
-    _loaded.clear()
 
 
 def load(spec: Spec, store: Store) -> Callable[..., Any]:
@@ -277,7 +257,7 @@ def user_errors(key: str, spec: Spec) -> Iterator[None]:
         raise UserError(f"{who} breaks its contract: {error}") from None
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if spec["_source_"] in frame.filename]
+        own = [frame for frame in frames if imports.is_in_a_copy(frame.filename)]
         where = f" at line {own[-1].lineno} ({own[-1].line})" if own else ""
         # By name, since the class would bring torch along.
         of_play = isinstance(error, AttributeError) and type(error.obj).__name__.endswith("Play")
