@@ -167,8 +167,7 @@ class EstimatorConfig:
 
     For each symbol, the bonus is the entropy of its mean distribution less its mean
     entropy, among the rounds of the batch that have said the same so far. These are added up. This
-    is the positive signalling of Eccles et al. (2019), but a symbol earns nothing by repeating an
-    earlier one.
+    is known as positive signalling, except that here a symbol earns nothing by repeating another.
     """
 
     custom: Any = optional(None, names="class", engines=ON_CPU, allowed_if=[_COLUMN_IS_FREE])

@@ -37,9 +37,23 @@ class Dialogue(Round):
         context = self.task.context(trial, self.view)
         speech, output = self.converse(sender, inputs, self._keywords(trial, context), choose)
         message, log_probs, _ = speech.of("sender")
-        said = inputs, message, message, log_probs
-        answer = message, context, output, self.task.cost(output, trial)
-        return Play(self, sender, receiver, trial, weight, *said, *answer, None, speech)
+        return Play(
+            round=self,
+            sender=sender,
+            receiver=receiver,
+            trial=trial,
+            weight=weight,
+            inputs=inputs,
+            said=message,
+            message=message,
+            log_probs=log_probs,
+            heard=message,
+            seen=context,
+            output=output,
+            task_loss=self.task.cost(output, trial),
+            states=None,
+            speech=speech,
+        )
 
     def shown(self, trial: Trial) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the inputs and the keywords that the module gets in greedy play."""

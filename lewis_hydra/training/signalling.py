@@ -1,6 +1,6 @@
 """The bonus of `estimator.signalling`, without which nothing rewards a question until it is heeded.
 
-It is the positive signalling of Eccles et al. (2019), taken given all that was said before.
+It is known as positive signalling. Here it is taken given all that was said before.
 """
 
 import torch
