@@ -4,23 +4,28 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 import pandas
 
 from lewis_hydra.analysis import figures
 from lewis_hydra.analysis.plots import Plot, Series
+from lewis_hydra.analysis.records import Runs, converged
 from lewis_hydra.analysis.report.findings import FINDINGS
 from lewis_hydra.analysis.report.parts import Analysis
 from lewis_hydra.analysis.report.study import Study
 from lewis_hydra.analysis.result_tables import read_results
+from lewis_hydra.analysis.statistics import spearman
 
 HERE = Path(__file__).parent
 RECIPES = ("faithful", "robust")
+ALL_RECIPES = ("paper", *RECIPES)
+METRICS = ["test_acc", "topsim", "posdis", "bosdis"]
 SIZES = ["i_att", "i_val", "c_voc", "c_len"]
-HEADLINE, SMALL = (2, 100, 100, 3), (2, 10, 100, 2)
+HEADLINE = (2, 100, 100, 3)
 Rows = list[list[str]]  # of a table, with its header
 
 # The files behind a finding, where they are not the grid's alone.
@@ -28,19 +33,36 @@ FILES = {3: "grid transmission", 4: "grid threshold", 6: "capacity", 7: "density
 # Of each finding's statistics, those that the page shows.
 SHOWN = {3: "GRU-500", 4: "share", 6: "all agents|LSTMs", 7: r"i_val \d+$"}
 FIGURES = {"input-size": 1, "transmission": 3}  # of recipe=faithful
+IN_SMALL_GAMES = (1, 2, 5, 8, 9)  # the findings that they can test
+
+Grid = Callable[[str, int], Runs]  # gives a recipe's runs for a finding
 
 
 @cache
-def analyses(recipe: str, finding: int) -> list[Analysis]:
-    names = FILES.get(finding, "grid").split()
-    study = Study(read_results([HERE / f"replication/{recipe}/{name}.csv" for name in names]))
+def read(recipe: str, *names: str) -> Runs:
+    return read_results([HERE / f"replication/{recipe}/{name}.csv" for name in names])
+
+
+def whole_grid(recipe: str, finding: int) -> Runs:
+    return read(recipe, *FILES.get(finding, "grid").split())
+
+
+def small_games(recipe: str, _finding: int = 0) -> Runs:
+    """Return a recipe's runs with the settings and the seeds that recipe=paper was trained on."""
+    which = itemgetter(*SIZES, "seed")
+    trained = set(map(which, read("paper", "grid")))
+    return [run for run in read(recipe, "grid") if which(run) in trained]
+
+
+@cache
+def analyses(recipe: str, finding: int, grid: Grid = whole_grid) -> list[Analysis]:
     with figures.styled():
-        return list(FINDINGS[f"finding{finding:02}"].analyse(study))
+        return list(FINDINGS[f"finding{finding:02}"].analyse(Study(grid(recipe, finding))))
 
 
-def statistics(recipe: str, finding: int) -> Iterator[tuple[str, str, str]]:
+def statistics(recipe: str, finding: int, grid: Grid) -> Iterator[tuple[str, str, str]]:
     """Yield each statistic's name, the paper's claim, and our estimate."""
-    for analysis in analyses(recipe, finding):
+    for analysis in analyses(recipe, finding, grid):
         length = f", c_len {analysis.group.rows[0]['c_len']}" if finding == 3 else ""
         for row in analysis.tables[0].rows:
             if re.search(SHOWN.get(finding, ""), row["statistic"]):
@@ -48,15 +70,16 @@ def statistics(recipe: str, finding: int) -> Iterator[tuple[str, str, str]]:
                 yield row["statistic"] + length, row["paper"], ours.strip()
 
 
-def findings() -> Rows:
-    table = [["#", "Statistic", "The paper", *(f"`{recipe}`" for recipe in RECIPES)]]
-    for finding in range(1, 11):
+def findings(numbers: Iterable[int], recipes: Sequence[str], grid: Grid) -> Rows:
+    table = [["#", "Statistic", "The paper", *(f"`{recipe}`" for recipe in recipes)]]
+    for finding in numbers:
         found: dict[tuple[str, str], dict[str, str]] = {}
-        for recipe in RECIPES:
-            for name, paper, ours in statistics(recipe, finding):
-                found.setdefault((name, paper), {})[recipe] = ours
+        for recipe in recipes:
+            for name, paper, ours in statistics(recipe, finding, grid):
+                if ours != "-":
+                    found.setdefault((name, paper), {})[recipe] = ours
         for (name, paper), ours in found.items():
-            table.append([str(finding), name, paper, *(ours.get(r, "-") for r in RECIPES)])
+            table.append([str(finding), name, paper, *(ours.get(r, "-") for r in recipes)])
     return table
 
 
@@ -79,18 +102,42 @@ def headline_languages() -> dict[str, pandas.DataFrame]:
 
 
 def languages(groups: dict[str, pandas.DataFrame]) -> Rows:
-    metrics = ["test_acc", "topsim", "posdis", "bosdis"]
-    table = [["", "Converged", *metrics, "posdis > bosdis"]]
+    table = [["", "Converged", *METRICS, "posdis > bosdis"]]
     for name, rows in groups.items():
-        means = [f"{rows[metric].mean():.2f} ± {rows[metric].std():.2f}" for metric in metrics]
+        means = [f"{rows[metric].mean():.2f} ± {rows[metric].std():.2f}" for metric in METRICS]
         converged, above = rows.converged.sum(), (rows.posdis > rows.bosdis).sum()
         table.append([name, f"{converged} of {len(rows)}", *means, str(above)])
     return table
 
 
 def small_languages() -> dict[str, pandas.DataFrame]:
-    quick = {f"`{recipe}`": at(SMALL, f"replication/{recipe}/grid") for recipe in RECIPES}
-    return {"`paper`": at(SMALL, "recipes/small")} | quick
+    return {f"`{recipe}`": pandas.DataFrame(small_games(recipe)) for recipe in ALL_RECIPES}
+
+
+def small_languages_by_size() -> dict[str, pandas.DataFrame]:
+    sizes = {"16 or 25": "n_inputs < 100", "100": "n_inputs == 100"}
+    by_recipe = small_languages().items()
+    return {
+        f"{size} inputs, {recipe}": rows.query(kept)
+        for size, kept in sizes.items()
+        for recipe, rows in by_recipe
+    }
+
+
+def agreement() -> Rows:
+    """Correlate each quick recipe's means with those of recipe=paper, over the settings."""
+    means = {
+        name: rows[rows.converged].groupby(SIZES)[METRICS].mean()
+        for name, rows in small_languages().items()
+    }
+    paper = means.pop("`paper`")
+    table = [["", *METRICS]]
+    for name, quick in means.items():
+        theirs, ours = paper.align(quick, join="inner")
+        found = (spearman(list(theirs[metric]), list(ours[metric])) for metric in METRICS)
+        cells = ("{:.2f} [{:.2f}, {:.2f}]".format(each.value, *each.interval) for each in found)
+        table.append([name, *cells])
+    return table
 
 
 def convergence() -> Rows:
@@ -107,10 +154,14 @@ def convergence() -> Rows:
 def pages() -> dict[Path, str]:
     """Each page, with the first table under each of these headings made anew."""
     tables = {
-        "replication.md": {"The numbers": findings()},
+        "replication.md": {
+            "The numbers": findings(range(1, 11), RECIPES, whole_grid),
+            "The paper's own training": findings(IN_SMALL_GAMES, ALL_RECIPES, small_games),
+        },
         "recipes.md": {
             "The kind of language": languages(headline_languages()),
-            "A second setting": languages(small_languages()),
+            "Small games": languages(small_languages_by_size()),
+            "From one setting to another": agreement(),
             "Convergence and time": convergence(),
         },
     }
@@ -142,10 +193,18 @@ def plane() -> figures.StyledFigure:
     return figure
 
 
+def three_recipes() -> figures.StyledFigure:
+    """Draw the small games' languages under each recipe, by the size of the vocabulary."""
+    series = [Series(recipe, converged(small_games(recipe))) for recipe in ALL_RECIPES]
+    levels = {c_voc: str(c_voc) for c_voc in sorted({run["c_voc"] for run in series[0].points})}
+    with figures.styled():
+        return Plot(series, "Games of up to 100 inputs", "recipe").along("c_voc", levels, *METRICS)
+
+
 if __name__ == "__main__":
     for page, text in pages().items():
         page.write_text(text)
-    drawn = {"recipes/plane": plane()}
+    drawn = {"recipes/plane": plane(), "replication/recipes": three_recipes()}
     for name, finding in FIGURES.items():
         drawn[f"replication/{name}"] = analyses("faithful", finding)[0].charts[0].figure
     for name, content in figures.render_all(drawn, ["png"]).items():
