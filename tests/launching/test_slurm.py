@@ -24,6 +24,7 @@ from lewis_hydra.store.slurm import lacks_gpus, max_array_size
 from tests.support import slurm
 from tests.support.commands import (
     LEWIS,
+    QUIET,
     ROOT,
     SMALL,
     TINY,
@@ -205,6 +206,19 @@ def test_from_inside_a_job_a_crashing_and_a_deleted_run_fail_alone(cluster, outp
         "submitted 2 runs in 1 job" in launch_into(outputs, *words, "hydra.launcher.wait=true").err
     )
     assert states(outputs) == ["done"] * 4
+
+
+def test_a_dialogue_about_dealt_rounds_gives_in_a_job_what_it_gives_here(cluster, tmp_path):
+    shutil.copy(ROOT / "tests/invariants/users.py", tmp_path)
+    words = ["+game.task._target_=users.Scenes", "+agent.dialogue._target_=users.Interview"]
+    words += ["channel.c_voc=3", "channel.c_len=2"]
+    words += ["recipe=faithful", "training.max_steps=5", "estimator.signalling=1", *QUIET]
+    launch_into(tmp_path / "job", *ON_SLURM, *words, "hydra.launcher.wait=true")
+    launch_into(tmp_path / "here", *words, "training.path=reference")
+    (job,), (here,) = folders(tmp_path / "job"), folders(tmp_path / "here")
+    assert fingerprint(job) == fingerprint(here)
+    file = "language_receiver.csv"
+    assert (job / file).read_bytes() == (here / file).read_bytes()
 
 
 def test_edits_after_submission_do_not_reach_queued_jobs(cluster, outputs, tmp_path):
