@@ -172,7 +172,7 @@ class Inspection:
         rows.sort(key=lambda row: bool(row["correct"]))
         listed = [
             row | {"guess": _spaced(row["guess"])} if isinstance(row["guess"], tuple) else row
-            for row in rows[:samples]
+            for row in _distinct_rounds(rows)[:samples]
         ]
         caption = f"Held-out {self.unit}: {len(listed)} of {len(rows):,}"
         if rows[0]["correct"] is None:
@@ -240,11 +240,12 @@ class Inspection:
         Rows that repeat an input and its message count once. In a corpus, every row counts.
         """
         language = self.language
-        rows = np.arange(len(language))
+        input_of = np.arange(len(language))  # for each row
         inputs = language.inputs if language.features is None else self.objects
         if inputs is not None and np.size(inputs):
-            pairs = row_numbers(np.column_stack([language.messages, inputs]))
-            rows = np.sort(np.unique(pairs, return_index=True)[1])
+            input_of = row_numbers(np.column_stack([inputs]))
+        pairs = row_numbers(np.column_stack([language.messages, input_of]))
+        rows = np.sort(np.unique(pairs, return_index=True)[1])
         which = row_numbers(language.messages[rows])
         counts = np.bincount(which)
         shared = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]
@@ -255,7 +256,8 @@ class Inspection:
             listed.append(
                 {"message": self._message(some[0]), "inputs": len(some), "such as": such_as}
             )
-        caption = f"Collisions: {len(shared)} messages are shared, by {counts[shared].sum()} inputs"
+        sharing = np.unique(input_of[rows][counts[which] > 1])  # one may share several messages
+        caption = f"Collisions: {len(shared)} messages are shared, by {len(sharing)} inputs"
         return CaptionedTable("collisions", caption if listed else "Collisions: none", listed)
 
     def _row(self, row: int) -> Json:
@@ -332,6 +334,14 @@ def _turns_of(order: list[str]) -> list[SpokenTurn]:
         said[speaker] += len(list(symbols))
         turns.append(SpokenTurn(speaker, range(first, said[speaker])))
     return turns
+
+
+def _distinct_rounds(rows: list[Json]) -> list[Json]:
+    """Keep the first of any rows that differ only in the number of their round."""
+    first: dict[tuple[object, ...], Json] = {}
+    for row in rows:
+        first.setdefault(tuple(value for key, value in row.items() if key != ROUND), row)
+    return list(first.values())
 
 
 def _marked(row: Json) -> str:

@@ -194,6 +194,15 @@ def test_show_lists_rounds_with_their_labels(concepts):
     shown = concepts.show()
     assert "Messages for 12 of 8288 training rounds" in repr(shown)
     assert "shared" in shown.tables["messages"] and "shared" in shown.tables["held-out"]
+    assert not shown.tables["held-out"].drop(columns="dealt_round").duplicated().any()
+
+
+def test_show_counts_a_meaning_once_however_many_messages_it_shares(concepts):
+    said = concepts.language().query("split == 'train'").drop_duplicates(["object", "message"])
+    shared = said[said.duplicated("message", keep=False)]
+    assert shared.object.duplicated().any()
+    caption = f"{shared.message.nunique()} messages are shared, by {shared.object.nunique()} inputs"
+    assert caption in repr(concepts.show())
 
 
 @pytest.mark.parametrize("data", [[], ["game.data=objects.npz"]])
