@@ -30,6 +30,7 @@ class Language:
     weights: NDArray[np.floating[Any]] | None = None  # [n] how frequent each row is
     standardizer: Standardizer | None = None  # if Sender saw the features through one
     labels: dict[str, Codes] = field(default_factory=dict)  # each [n], if the rows are dealt rounds
+    round_of: Codes | None = None  # [n] if so, a number for the input that each was dealt for
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -60,6 +61,7 @@ class Language:
             features=None if self.features is None else self.features[rows],
             weights=None if self.weights is None else self.weights[rows],
             labels={name: values[rows] for name, values in self.labels.items()},
+            round_of=None if self.round_of is None else self.round_of[rows],
         )
 
     def seen_features(self) -> Floats:

@@ -157,7 +157,8 @@ def _dealt(language: Language, times: int, seed: int, *, by_row: bool) -> Iterat
     random = np.random.RandomState(seed)
     for _ in range(times):
         sources = in_order[random.permutation(len(in_order)).argsort()]
-        yield replace(language.take(sources[place]), messages=language.messages)
+        shuffled = language.take(sources[place])
+        yield replace(shuffled, messages=language.messages, round_of=language.round_of)
 
 
 def agreement(languages: Sequence[Language]) -> float:

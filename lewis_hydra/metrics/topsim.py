@@ -3,12 +3,16 @@
 Topsim is Spearman's correlation over all pairs of rows, with ties averaged. Where both distances
 are whole numbers, pairs are counted into a small joint table, block by block, which is exact and
 takes little memory. Other distances must all be held and ranked, so fewer rows are compared.
+
+Two dealt rounds of one input are no pair. Or else the same messages would score higher for being
+listed more often.
 """
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rapidfuzz.distance import Hamming, Levenshtein
 from rapidfuzz.process import cdist
 
@@ -33,7 +37,7 @@ def topsim(language: Language, options: MetricOptions) -> float:
 def mantel(language: Language, options: MetricOptions) -> float:
     """Return Pearson's r of the inputs' distance and the edit distance over the longer length."""
     sample = _sample(language, replace(options, message_distance="normalized"))
-    pairs = ~np.tri(len(sample), dtype=bool)
+    pairs = _is_pair(sample)
     between = options.between(sample)
     inputs = _input_distances(sample, between)[pairs]
     if between == "euclidean":
@@ -48,14 +52,23 @@ def mantel(language: Language, options: MetricOptions) -> float:
 
 def _sample(language: Language, options: MetricOptions) -> Language:
     """Return the rows that are compared, or raise UndefinedError if they cannot be."""
-    if len(language) < 3:
+    sample = language.sample(rows_compared(language, options), options.seed)
+    if len(language if sample.round_of is None else np.unique(sample.round_of)) < 3:
         raise UndefinedError("fewer than three inputs")
     between = options.between(language)
     if between == "hamming" and not language.n_attributes:
         raise UndefinedError("hamming distance needs attributes, and the inputs are features")
     if between != "hamming" and language.features is None:
         raise UndefinedError(f"{between} distance needs features, and the inputs are categories")
-    return language.sample(rows_compared(language, options), options.seed)
+    return sample
+
+
+def _is_pair(language: Language) -> NDArray[np.bool_]:
+    """Mark each pair of rows once, [n, n]."""
+    pairs = ~np.tri(len(language), dtype=bool)
+    if language.round_of is not None:
+        pairs &= language.round_of[:, None] != language.round_of
+    return pairs
 
 
 def _pairs(language: Language, options: MetricOptions) -> tuple[Any, ...]:
@@ -63,7 +76,7 @@ def _pairs(language: Language, options: MetricOptions) -> tuple[Any, ...]:
     if _countable(language, options):
         table = _count_pairs(language, options.message_distance)
         return *table.nonzero(), table[table > 0]
-    pairs = ~np.tri(len(language), dtype=bool)
+    pairs = _is_pair(language)
     inputs = _input_distances(language, options.between(language))[pairs]
     messages = _message_distances(language, options.message_distance)[pairs]
     return inputs, messages, np.ones(len(inputs))
@@ -87,17 +100,21 @@ def _count_pairs(language: Language, distance: str) -> Codes:
     distances = language.messages.shape[1] + 1
     words = _strings(language)
     columns = np.ascontiguousarray(language.inputs.T, dtype=np.int32)
-    table = np.zeros((len(columns) + 1) * distances, dtype=np.int64)
+    round_of = language.round_of
+    no_pair = (len(columns) + 1) * distances  # a last cell, which is dropped
+    table = np.zeros(no_pair + 1, dtype=np.int64)
     narrow = np.min_scalar_type(len(table)).type  # memory traffic is the cost
     for start in range(0, len(words), _BLOCK):
         block = slice(start, start + _BLOCK)
         cells = _edits(words[block], words[start:], distance, narrow)
         for column in columns:
             cells += (column[block, None] != column[start:]) * narrow(distances)
+        if round_of is not None:
+            cells[round_of[block, None] == round_of[start:]] = no_pair
         table += np.bincount(cells.ravel(), minlength=len(table))
         # Within the block, each row has met itself, and each pair has met twice.
         table -= np.bincount(cells[np.tril_indices(len(cells))], minlength=len(table))
-    return table.reshape(-1, distances)
+    return table[:no_pair].reshape(-1, distances)
 
 
 def _strings(language: Language) -> list[str]:

@@ -97,6 +97,18 @@ def _objects(cells: list[object]) -> Codes | None:
     return np.array(texts, np.int64)
 
 
+def inputs_of_rounds(table: Table, language: Language) -> Codes | None:
+    """Number the input that each row was dealt for, if the table lists a run's rounds."""
+    names = [plain(name) for name in table.header]
+    if plain(ROUND) not in names:
+        return None
+    columns = list(language.inputs.T)
+    for name, cells in zip(names, table.columns, strict=True):
+        if re.fullmatch(r"object|a\d+", name):  # these tell inputs apart, even if not scored
+            columns.append(numbered(map(str, cells)))
+    return row_numbers(np.column_stack(columns)) if columns else None
+
+
 def assign_roles(table: Table, options: ReadOptions, groups: list[int]) -> Roles:
     """Decide which columns hold what. `groups` has the number of each row's language."""
     header = table.header

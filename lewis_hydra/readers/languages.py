@@ -30,6 +30,7 @@ from lewis_hydra.readers.language_columns import (
     as_a_runs_file,
     assign_roles,
     check_pooling,
+    inputs_of_rounds,
 )
 from lewis_hydra.readers.messages import check_endings, check_size, check_symbols, read_messages
 from lewis_hydra.readers.options import ReadOptions
@@ -155,7 +156,8 @@ def _language(
     frequencies = read_frequencies(table, roles.frequency[0]) if roles.frequency else None
     shown = [str(value).removesuffix(".0") for value in values]
     names = ObjectNames([name for name, _ in seen.attributes], [shown] * len(columns))
-    language = replace(language, features=seen.features, weights=frequencies)
+    round_of = inputs_of_rounds(table, language)
+    language = replace(language, features=seen.features, weights=frequencies, round_of=round_of)
     return language, names, symbols, account
 
 

@@ -148,7 +148,9 @@ def _language(evaluator: Evaluator, sender: nn.Module, split: str) -> Language:
     weights = None if objects.weights is None else objects.weights[items]
     if channel.variable:
         said = np.where(said == channel.c_voc, PAD, said)
-    return Language(objects.attributes[items], said, features, weights, task.standardizer, labels)
+    round_of = items if task.config.messages_vary else None
+    inputs = objects.attributes[items]
+    return Language(inputs, said, features, weights, task.standardizer, labels, round_of)
 
 
 def _files(trainer: Trainer, languages: list[Language], store: Store) -> dict[str, bytes]:

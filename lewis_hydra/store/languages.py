@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from lewis_hydra.config import Config
 from lewis_hydra.metrics.features import Standardizer
-from lewis_hydra.metrics.language import PAD, ROUND, Codes, Language, padded
+from lewis_hydra.metrics.language import PAD, ROUND, Codes, Language, padded, row_numbers
 from lewis_hydra.store import RunFolder, Store
 from lewis_hydra.store.files import Json
 from lewis_hydra.store.formats import checksums
@@ -109,7 +109,10 @@ def parse(content: bytes, width: int = 0) -> tuple[Language, Codes | None]:
     messages = np.pad(
         messages, [(0, 0), (0, max(0, width - messages.shape[1]))], constant_values=PAD
     )
-    return Language(inputs, messages, weights=weights, labels=labels), objects
+    round_of = None
+    if labels:
+        round_of = row_numbers(inputs) if objects is None else objects
+    return Language(inputs, messages, weights=weights, labels=labels, round_of=round_of), objects
 
 
 class SomeRows:

@@ -4,19 +4,20 @@ import json
 import runpy
 import shutil
 import sys
-from itertools import islice
+from itertools import combinations, islice
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.stats import entropy
+from scipy.stats import entropy, spearmanr
 
 import lewis_hydra
 from lewis_hydra.errors import UserError
 from lewis_hydra.game.tasks.base import Trial
 from lewis_hydra.launching.memory import bytes_needed
+from tests.support import naive
 from tests.support.commands import ROOT, TINY
 from tests.support.engines import check_shared_path, stored_trainer
 from tests.support.games import LEAVE_ONE_OUT, REFERENCE, config_with, relative_error, trainer_with
@@ -219,6 +220,24 @@ def test_a_language_in_context_scores_as_its_run_did(data, home):
     assert run.listen(run.speak(objects), objects) in range(3)
     with pytest.raises(UserError, match="takes a set of objects"):
         run.speak(objects[0])
+
+
+def test_topsim_takes_no_two_rounds_of_one_input_for_a_pair(home, tmp_path):
+    run = train(*IN_CONTEXT_WORDS, "agent.input_gain=3", rounds=100)
+    rows = run.language().query("split == 'train'")
+    rounds = [((row.a1, row.a2), tuple(row.message.split())) for row in rows.itertuples()]
+    pairs = [(a, b) for a, b in combinations(rounds, 2) if a[0] != b[0]]
+    apart = [np.not_equal(a[0], b[0]).sum() for a, b in pairs]
+    edits = [naive.edit_distance(a[1], b[1]) for a, b in pairs]
+    expected = pytest.approx(spearmanr(apart, edits).statistic)
+    assert run.result["topsim"] == expected
+
+    command("rescore", "outputs", "--metrics", "topsim_hamming_edit")
+    assert lewis_hydra.load_run(run.id).result["topsim_hamming_edit"] == expected
+    saved = rows[["message", "dealt_round", "a2", "a1"]].rename(columns=str.title)
+    saved.to_csv(tmp_path / "saved.csv", sep=";", index=False)
+    read = lewis_hydra.score(tmp_path / "saved.csv", attributes=["A1", "A2"], end="none")
+    assert read["topsim"] == expected
 
 
 def test_a_finished_run_speaks_and_listens_in_rounds_that_it_is_given(home, concepts):

@@ -80,6 +80,27 @@ def test_saying_everything_twice_changes_only_what_counts_rows_or_pairs(language
     assert [twice[name] for name in same] == pytest.approx([once[name] for name in same], abs=1e-7)
 
 
+@settings(max_examples=20)
+@given(languages(), st.sampled_from(["edit", "normalized"]))
+def test_rounds_in_which_the_context_is_ignored_score_as_their_inputs_do(language, distance):
+    once = Language.encode(*language)
+    round_of = np.random.default_rng(0).permutation(np.arange(len(once)).repeat(3))
+    rounds = replace(once.take(round_of), round_of=round_of)
+    names = ["topsim", "mantel", "harris_topsim"]
+    expected = score(once, usual=names, message_distance=distance)
+    ours = score(rounds, usual=names, message_distance=distance)
+    assert scores_in(ours) == pytest.approx(scores_in(expected), abs=1e-7)
+    assert ours["undefined"] == expected["undefined"]
+
+
+def test_rounds_without_structure_have_a_baseline_of_zero():
+    meanings = np.array([(a, b) for a in range(3) for b in range(4)])
+    messages = np.random.default_rng(0).integers(6, size=(12, 3))
+    round_of = np.arange(12).repeat(20)  # more rows than one block
+    rounds = Language(meanings[round_of], messages[round_of], round_of=round_of)
+    assert chance(rounds, 200)["topsim"]["mean"] == pytest.approx(0, abs=0.03)
+
+
 def test_a_consistent_language_without_structure_is_at_chance():
     """Repeated rows raise topsim, so its baseline must rise with it."""
     random = np.random.default_rng(0)
