@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from lewis_hydra.analysis.columns import find_column
 from lewis_hydra.analysis.records import Runs, all_columns
 from lewis_hydra.errors import UserError
-from lewis_hydra.tables import as_typed
+from lewis_hydra.tables import as_typed, show
 
 Test = Callable[[object], bool]
 
@@ -80,14 +80,22 @@ def _split(values: str) -> list[str]:
 
 
 def one_of(values: Iterable[object]) -> Test:
-    """Make a test of whether a value is one of these. A file NAME@DIGEST also matches NAME."""
+    """Make a test of whether a value is one of these."""
     accepted = set(map(_comparable, values))
 
     def accepts(value: object) -> bool:
-        name = value.rsplit("@", 1)[0] if isinstance(value, str) else value
-        return _comparable(value) in accepted or _comparable(name) in accepted
+        return any(_comparable(name) in accepted for name in _names_of(value))
 
     return accepts
+
+
+def _names_of(value: object) -> list[object]:
+    """List the ways to mean a value. A file NAME@DIGEST goes by NAME too, and true by yes and 1."""
+    if isinstance(value, bool):
+        return [value, show(value), int(value)]
+    if isinstance(value, str):
+        return [value, value.rsplit("@", 1)[0]]
+    return [value]
 
 
 def _comparable(value: object) -> object:

@@ -28,12 +28,16 @@ def store(tmp_path_factory):
         (["test_acc>0.6", "seed<2"], [1]),
         (["game.i_val>10"], []),
         (["n_test=10"], [0, 1, 2, 3]),
+        (["converged=yes"], [0, 1, 2, 3]),  # as a table shows it
+        (["converged!=Yes"], []),
+        (["converged=1", "learner=no"], [0, 1, 2, 3]),
+        (["seed=yes"], []),
     ],
 )
 def test_the_shell_and_python_choose_the_same_runs(store, words, seeds):
     options = [part for word in words for part in ("--where", word)]
     printed = command("results", store, *options, "--columns", "seed", "--format", "csv").out
-    assert list(map(int, printed.split()[1:])) == seeds
+    assert printed.split() == ["seed", *map(str, seeds)]
     assert list(lewis_hydra.load_results(store, where=words).seed) == seeds
 
 

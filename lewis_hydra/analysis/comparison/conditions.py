@@ -18,6 +18,7 @@ from lewis_hydra.analysis.comparison.runs import (
     is_label,
     lacks_class,
     languages_of_one_parent,
+    merge_rounding_errors,
 )
 from lewis_hydra.analysis.comparison.samples import Samples, Sampling
 from lewis_hydra.analysis.design import Design, is_keyword
@@ -301,6 +302,7 @@ def compare_runs(
             raise UserError(f"{name} is not a number, so it cannot be a metric")
         if not numbers(finished(rows), column):
             raise UserError(f"no finished run has a value of {name} that is below {LARGEST:g}")
+        merge_rounding_errors(finished(rows), column)
     if against:  # a condition for each setting. The last key gives the colours
         keys = {key: key for key in Design(rows).axes if key not in keys.values()} | keys
     elif count_distinct(rows, *keys.values()) > MAX_CONDITIONS:

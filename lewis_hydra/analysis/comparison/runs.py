@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from fractions import Fraction
-from math import inf
+from math import inf, isclose
+from operator import itemgetter
 from typing import NamedTuple
 
 from lewis_hydra.analysis.columns import (
@@ -14,7 +15,7 @@ from lewis_hydra.analysis.columns import (
     names_class,
 )
 from lewis_hydra.analysis.design import RESOLVED, Design, is_keyword, origin_of
-from lewis_hydra.analysis.grouping import count_distinct, follows, group_by, partition
+from lewis_hydra.analysis.grouping import count_distinct, follows, group_by, having, partition
 from lewis_hydra.analysis.records import (
     BUILT_IN,
     RunRecord,
@@ -29,6 +30,7 @@ from lewis_hydra.tables import as_typed, by_value, without_digests
 _BUDGET = ("training.max_steps", "training.max_epochs")
 # Runs that differ only in these keys are one run, stopped at different steps.
 _STOPPING = (*_BUDGET, "training.stop_acc", "training.patience")
+_ROUNDING = 1e-12
 
 
 def is_version(key: str) -> bool:
@@ -123,6 +125,17 @@ def _like_the_others(run: RunRecord, family: Runs, keys: list[str]) -> RunRecord
 
 def _budget(row: RunRecord) -> list[float]:
     return [row[key] or inf for key in _BUDGET]
+
+
+def merge_rounding_errors(runs: Runs, column: str) -> None:
+    """Make values equal that differ only by rounding, or a test would tell them apart."""
+    # A score up to 1 is a difference of larger numbers, so its error does not shrink with it.
+    near_zero = _ROUNDING if declared(column).bounds[1] == 1 else 0
+    kept = -inf
+    for run in sorted(having(runs, column), key=itemgetter(column)):
+        if isclose(run[column], kept, rel_tol=_ROUNDING, abs_tol=near_zero):
+            run[column] = kept
+        kept = run[column]
 
 
 class Differences(NamedTuple):

@@ -7,7 +7,7 @@ from argparse import Namespace
 from operator import attrgetter
 from pathlib import Path
 
-from lewis_hydra.analysis.columns import COLUMNS, MAIN_COLUMNS, SIZES, find_column
+from lewis_hydra.analysis.columns import COLUMNS, MAIN_COLUMNS, SIZES, column_name, find_column
 from lewis_hydra.analysis.grouping import count_distinct
 from lewis_hydra.analysis.records import Runs, all_columns
 from lewis_hydra.analysis.selection import filtered
@@ -64,7 +64,8 @@ def run_results(arguments: Namespace) -> None:
     write = FORMATS[arguments.format]
     for_people = arguments.format not in ("csv", "json")
     if not runs:
-        print(write([], MAIN_COLUMNS if for_people else COLUMNS), end="")
+        usual = MAIN_COLUMNS if for_people else COLUMNS
+        print(write([], list(map(column_name, arguments.columns)) or usual), end="")
         return
     in_brief = for_people and not arguments.columns
     keys = keys_to_show(runs) if in_brief else setting_keys(runs)

@@ -45,6 +45,23 @@ def test_two_keys_give_their_effects_first_and_their_pairs_on_request(store):
     assert "channel.noise: 0.2 vs 0.1" in command("compare", store, "--pairs").out
 
 
+@pytest.mark.parametrize("values", [(1.0, 1 - 2e-16, 1 - 4e-16), (0.0, 1e-17, 3e-16)])
+def test_rounding_errors_are_no_effect(values, outputs):
+    for c_len, posdis in zip((3, 4, 6), values, strict=True):
+        for seed in range(8):
+            plant(outputs, {"channel.c_len": c_len, "seed": seed}, posdis=posdis)
+    tests = lewis_hydra.compare(outputs, "c_len", "posdis").tests
+    assert list(tests.test) == ["welch"] * 3
+    assert list(tests.p) == [1] * 3
+
+
+def test_small_values_of_a_users_own_are_not_taken_for_rounding_errors(store):
+    frame = lewis_hydra.load_results(store, where="c_len=3")
+    frame["tiny"] = frame.bosdis * 1e-20
+    tests = lewis_hydra.compare(frame, "channel.noise", "bosdis,tiny").tests
+    assert list(tests[tests.metric == "tiny"].p) == pytest.approx(tests[tests.metric != "tiny"].p)
+
+
 def test_an_incomplete_design_has_pairs_and_says_why(store):
     frame = lewis_hydra.load_results(store)
     found = lewis_hydra.compare(frame[(frame.c_len < 6) | (frame["channel.noise"] > 0)])
