@@ -34,13 +34,13 @@ def test_the_faithful_recipe_is_the_one_that_was_measured(file, words, outputs):
     assert sorted(rows.run_id) == sorted(map(run_id, configs))
 
 
-def test_the_runs_of_the_papers_recipe_are_small_games_of_the_grid(outputs):
+def test_the_runs_of_the_papers_recipe_are_the_small_games_of_the_grid(outputs):
     rows = pd.read_csv(RESULTS / "replication/paper/grid.csv", dtype={"run_id": str})
     grid = f"-m experiment=table3 recipe=paper seed=0,1,2 outputs={outputs}"
     small = [run_id(config) for config in planned(grid) if config.game.n_inputs <= 100]
     assert len(small) == 201
-    assert rows.run_id.is_unique
-    assert set(rows.run_id) <= set(small)
+    assert sorted(rows.run_id) == sorted(small)
+    assert set(rows.status) == {"done"}
 
 
 @pytest.mark.slow
