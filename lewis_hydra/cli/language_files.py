@@ -141,7 +141,7 @@ def describe(file: object, readings: list[Reading]) -> str:
     ]
     if how["attributes"] and how["inputs"] != plural(len(how["attributes"]), "attribute"):
         parts[1] += f" ({how['inputs']})"
-    parts += [f"{key}: {how[key]}" for key in ("features", "frequency") if how[key]]
+    parts += [f"{key}: {how[key]}" for key in ("features", "frequency", "rounds") if how[key]]
     if how["ignored"]:
         parts.append(f"ignored: {', '.join(name or '(no header)' for name in how['ignored'])}")
     return "\n  ".join(map(printable, parts))

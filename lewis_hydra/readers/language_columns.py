@@ -97,14 +97,18 @@ def _objects(cells: list[object]) -> Codes | None:
     return np.array(texts, np.int64)
 
 
+def rounds_column(table: Table) -> str | None:
+    """Return the name of the column that numbers the rows, if they are a run's rounds."""
+    return next((name for name in table.header if plain(name) == plain(ROUND)), None)
+
+
 def inputs_of_rounds(table: Table, language: Language) -> Codes | None:
     """Number the input that each row was dealt for, if the table lists a run's rounds."""
-    names = [plain(name) for name in table.header]
-    if plain(ROUND) not in names:
+    if not rounds_column(table):
         return None
     columns = list(language.inputs.T)
-    for name, cells in zip(names, table.columns, strict=True):
-        if re.fullmatch(r"object|a\d+", name):  # these tell inputs apart, even if not scored
+    for name, cells in zip(table.header, table.columns, strict=True):
+        if re.fullmatch(r"object|a\d+", plain(name)):  # these tell inputs apart, even if not scored
             columns.append(numbered(map(str, cells)))
     return row_numbers(np.column_stack(columns)) if columns else None
 

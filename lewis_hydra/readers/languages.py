@@ -31,6 +31,7 @@ from lewis_hydra.readers.language_columns import (
     assign_roles,
     check_pooling,
     inputs_of_rounds,
+    rounds_column,
 )
 from lewis_hydra.readers.messages import check_endings, check_size, check_symbols, read_messages
 from lewis_hydra.readers.options import ReadOptions
@@ -105,7 +106,8 @@ def interpret(table: Table, options: ReadOptions, prefix: str = "") -> list[Read
         check_pooling(table, language, ignored, groups, list(by))
     for warning in table.warnings:
         log.warning("%s%s", prefix, warning)
-    account |= {"ignored": [table.header[i] for i in ignored], "warnings": table.warnings}
+    unused = [table.header[i] for i in ignored if table.header[i] != account["rounds"]]
+    account |= {"ignored": unused, "warnings": table.warnings}
 
     parts = np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
     return [
@@ -147,6 +149,7 @@ def _language(
         "features": ", ".join(table.header[i] for i in roles.features) or None,
         "inputs": seen.account,
         "frequency": next((table.header[i] for i in roles.frequency), None),
+        "rounds": rounds_column(table),
         "message": [table.header[i] for i in roles.message],
         "symbols": how,
         "end": options.end,

@@ -238,6 +238,7 @@ def test_topsim_takes_no_two_rounds_of_one_input_for_a_pair(home, tmp_path):
     saved.to_csv(tmp_path / "saved.csv", sep=";", index=False)
     read = lewis_hydra.score(tmp_path / "saved.csv", attributes=["A1", "A2"], end="none")
     assert read["topsim"] == expected
+    assert (read["read_as"]["rounds"], read["read_as"]["ignored"]) == ("Dealt_Round", [])
 
 
 def test_a_finished_run_speaks_and_listens_in_rounds_that_it_is_given(home, concepts):
