@@ -3,6 +3,8 @@
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -38,7 +40,8 @@ def clone(tmp_path_factory):
     """A folder with the examples, and the data that their script writes."""
     folder = tmp_path_factory.mktemp("clone")
     shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("data"))
-    runpy.run_path(str(folder / "examples/make_data.py"), run_name="__main__")
+    # As the page types it, since an example beside the script can hide a library's module.
+    subprocess.run([sys.executable, "examples/make_data.py"], cwd=folder, check=True)
     return folder
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from examples.bottleneck import Bottleneck
+from examples.information_bottleneck import Bottleneck
 from examples.pragmatic import Pragmatic
 from tests.support.games import LEAVE_ONE_OUT, advance, trainer_with
 

@@ -1,6 +1,6 @@
 """Limit what Sender's state tells about its input, after the variational information bottleneck.
 
-    lewis-hydra launch recipe=faithful +methods.narrow._target_=bottleneck.Bottleneck
+    lewis-hydra launch recipe=faithful +methods.narrow._target_=information_bottleneck.Bottleneck
 
 The state is read as the mean of a Gaussian with unit variance. Its divergence from a learnt prior
 bounds the information that such a noisy state would hold about the input, in nats.
