@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from lewis_hydra.errors import UserError
-from lewis_hydra.launching.cost import seconds_of
+from lewis_hydra.launching.cost import is_users_game, seconds_of
 from lewis_hydra.launching.hydra.composition import Composer
 from lewis_hydra.launching.memory import Limit, check_memory, check_this_machine
 from lewis_hydra.launching.order import LONG_SECONDS, ending_times, training_order
@@ -129,7 +129,8 @@ class LocalBackend(Backend):
         seconds = seconds_of(_in_order(plan.to_run, slots))
         crowding = max(1, len(slots) / cores)
         endings = [_SECONDS_TO_START + crowding * end for end in ending_times(seconds, len(slots))]
-        estimate = f"very roughly {duration(max(endings))}"
+        up_to = "up to " if any(map(is_users_game, configs)) else ""
+        estimate = f"very roughly {up_to}{duration(max(endings))}"
         if max(endings) > max(LONG_SECONDS, 2 * min(endings)):
             estimate += f", with the first results in {duration(min(endings))}"
         yield f"{workers} on {plural(cores, 'CPU core')}: {estimate}"

@@ -17,6 +17,8 @@ from lewis_hydra.launching.plan import PlannedRun
 _SECONDS_PER_WEIGHT = 2.5e-11  # for one symbol to pass it, forward and back
 _SECONDS_PER_SYMBOL = 2e-4  # in a step of any size
 _SECONDS_PER_RUN = 0.5
+_SECONDS_PER_TASK = 3e-3  # in a step of any task but reconstruction, which alone needs no autograd
+_SECONDS_PER_CANDIDATE = 5e-10  # for each of Receiver's hidden units
 _GATE_WEIGHTS = 70  # a gate, or a symbol's softmax, takes as long as so many weights
 _REFERENCE_SLOWDOWN = 5
 _GPU_SPEEDUP = 100  # of the arithmetic, which only says how many runs a job with a GPU gets
@@ -28,6 +30,11 @@ def is_small(config: Config) -> bool:
     return config.agent.widest < WIDE and config.batch_size < _LARGE_BATCH
 
 
+def is_users_game(config: Config) -> bool:
+    """Return whether a run plays a user's task or dialogue, which may take any time to learn."""
+    return bool(config.game.task or config.agent.dialogue)
+
+
 def expected_steps(config: Config) -> int:
     """Guess how many steps a run takes before it stops, over all its stages."""
     return sum(_expected_in_stage(stage.config) for stage in stages_of(config))
@@ -35,6 +42,8 @@ def expected_steps(config: Config) -> int:
 
 def _expected_in_stage(config: Config) -> int:
     if config.training.stop_acc >= 1:  # no accuracy is above that
+        return config.step_budget
+    if is_users_game(config):  # a guess that is too low would pack hours into one job
         return config.step_budget
     # Fitted to the published grids. A channel with few messages to spare is learnt more slowly.
     inputs = config.game.n_inputs
@@ -46,6 +55,12 @@ def _expected_in_stage(config: Config) -> int:
 
 def expected_seconds(config: Config, *, gpu: bool = False) -> float:
     """Estimate how long a run takes on one core, or on a GPU."""
+    per_step = len(config.turns) * _seconds_per_symbol(config, gpu) + _task_seconds(config, gpu)
+    return _SECONDS_PER_RUN + expected_steps(config) * per_step
+
+
+def _seconds_per_symbol(config: Config, gpu: bool) -> float:
+    """Estimate what each symbol of a round adds to a step."""
     messages: float = config.batch_size * config.estimator.messages_per_input
     slowdown = 1
     if not gpu and not plays_on_trees(config):
@@ -57,8 +72,16 @@ def expected_seconds(config: Config, *, gpu: bool = False) -> float:
     messages += len(config.population.links) * config.game.n_inputs / 3 / config.eval_every
     if gpu:
         messages /= _GPU_SPEEDUP
-    per_symbol = _SECONDS_PER_SYMBOL + messages * _weights(config) * _SECONDS_PER_WEIGHT
-    return _SECONDS_PER_RUN + expected_steps(config) * config.channel.c_len * per_symbol * slowdown
+    return slowdown * (_SECONDS_PER_SYMBOL + messages * _weights(config) * _SECONDS_PER_WEIGHT)
+
+
+def _task_seconds(config: Config, gpu: bool) -> float:
+    """Estimate what dealing the trials and scoring Receiver's answers add to a step."""
+    if config.game.task_kind.names_attributes:
+        return 0
+    trials = config.batch_size * config.estimator.messages_per_input * config.trials_per_message
+    candidates = trials * config.game.candidates_in("train") / (_GPU_SPEEDUP if gpu else 1)
+    return _SECONDS_PER_TASK + candidates * config.agent.of_receiver.hidden * _SECONDS_PER_CANDIDATE
 
 
 def _weights(config: Config) -> float:

@@ -14,7 +14,7 @@ from lewis_hydra.launching.progress import seconds_left
 from lewis_hydra.launching.slurm.submit import pack
 from lewis_hydra.store import Store
 from tests.support.commands import ROOT
-from tests.support.launching import said
+from tests.support.launching import planned, said
 
 ON_SLURM = "hydra/launcher=slurm"
 
@@ -102,6 +102,26 @@ def test_the_estimate_ranks_the_published_runs_as_their_times_do(recipe):
     assert 0.7 < steps / sum(int(row["steps"]) for row in rows) < 1.4
     seconds = [float(row["train_seconds"]) for row in rows]
     assert spearmanr(list(map(cost.expected_seconds, configs)), seconds).statistic > 0.85
+
+
+@pytest.mark.usefixtures("study")
+@pytest.mark.parametrize("name", ["concepts", "hierarchy", "repair", "task_and_talk"])
+def test_a_users_game_is_not_expected_to_end_sooner_than_its_published_runs(name, outputs):
+    with (ROOT / f"docs/results/papers/{name}.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    line = f"--config-dir {ROOT}/examples/conf experiment={name} outputs={outputs}"
+    configs = planned(f"-m {line}")
+    assert sum(map(cost.expected_steps, configs)) >= sum(int(row["steps"]) for row in rows)
+    assert sum(map(cost.expected_seconds, configs)) > sum(float(r["train_seconds"]) for r in rows)
+    assert "very roughly up to" in plan(line)
+
+
+def test_candidates_add_to_the_time():
+    def seconds(candidates):
+        words = ["recipe=faithful", "game=discrimination", "game.i_val=30"]
+        return cost.expected_seconds(compose([*words, f"game.candidates={candidates}"])[0])
+
+    assert seconds(16) > 1.3 * seconds(2)
 
 
 def test_expected_steps_count_every_generation():
