@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 Rows = Sequence[Mapping[str, Any]]
 
-_ROUNDING_NOISE = 1e-12
+ROUNDING_NOISE = 1e-12
 _P_VALUES = ("p", "p_holm", "p (Holm)")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _LATEX = {
@@ -53,7 +53,7 @@ def show(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        if abs(value) < _ROUNDING_NOISE:
+        if abs(value) < ROUNDING_NOISE:
             return "0.000"
         if not 0.001 <= abs(value) < 1e15:
             return f"{value:.1e}"
@@ -143,8 +143,8 @@ def _cells(
     def cell(column: str, value: object) -> str:
         if isinstance(value, float) and column in keys:
             return repr(value)
-        if isinstance(value, float) and column in _P_VALUES and value < _ROUNDING_NOISE:
-            return f"<{_ROUNDING_NOISE}"
+        if isinstance(value, float) and column in _P_VALUES and value < ROUNDING_NOISE:
+            return f"<{ROUNDING_NOISE}"
         return show(value)
 
     body = [[escape(cell(column, row.get(column))) for column in columns] for row in rows]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lewis_hydra.analysis.grouping import partition
 from lewis_hydra.errors import UserError
 from lewis_hydra.metrics.dictionary import dictionary
 from lewis_hydra.metrics.information import position_information
@@ -338,10 +339,8 @@ def _turns_of(order: list[str]) -> list[SpokenTurn]:
 
 def _distinct_rounds(rows: list[Json]) -> list[Json]:
     """Keep the first of any rows that differ only in the number of their round."""
-    first: dict[tuple[object, ...], Json] = {}
-    for row in rows:
-        first.setdefault(tuple(value for key, value in row.items() if key != ROUND), row)
-    return list(first.values())
+    columns = [column for column in rows[0] if column != ROUND]
+    return [alike[0] for alike in partition(rows, *columns).values()]
 
 
 def _marked(row: Json) -> str:

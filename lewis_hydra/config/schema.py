@@ -248,6 +248,15 @@ class Config:
         return max(1, min(self.estimator.trials_per_message, most))
 
     @property
+    def messages_per_step(self) -> int:
+        return self.batch_size * self.estimator.messages_per_input
+
+    @property
+    def candidates_per_step(self) -> int:
+        """How many candidates Receiver scores in a step, over all the trials of all messages."""
+        return self.messages_per_step * self.trials_per_message * self.game.candidates_in("train")
+
+    @property
     def can_deal_several_trials(self) -> bool:
         """Whether there are distractors that are drawn at random, and Sender does not see them."""
         game = self.game

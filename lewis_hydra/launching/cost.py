@@ -61,7 +61,7 @@ def expected_seconds(config: Config, *, gpu: bool = False) -> float:
 
 def _seconds_per_symbol(config: Config, gpu: bool) -> float:
     """Estimate what each symbol of a round adds to a step."""
-    messages: float = config.batch_size * config.estimator.messages_per_input
+    messages: float = config.messages_per_step
     slowdown = 1
     if not gpu and not plays_on_trees(config):
         slowdown = _REFERENCE_SLOWDOWN
@@ -79,8 +79,7 @@ def _task_seconds(config: Config, gpu: bool) -> float:
     """Estimate what dealing the trials and scoring Receiver's answers add to a step."""
     if config.game.task_kind.names_attributes:
         return 0
-    trials = config.batch_size * config.estimator.messages_per_input * config.trials_per_message
-    candidates = trials * config.game.candidates_in("train") / (_GPU_SPEEDUP if gpu else 1)
+    candidates = config.candidates_per_step / (_GPU_SPEEDUP if gpu else 1)
     return _SECONDS_PER_TASK + candidates * config.agent.of_receiver.hidden * _SECONDS_PER_CANDIDATE
 
 

@@ -119,11 +119,11 @@ def _parts(config: Config) -> dict[str, float]:
     channel = config.channel
     agent = config.agent
     senders = config.population.senders
-    messages = config.batch_size * config.estimator.messages_per_input
+    messages = config.messages_per_step
     # Autograd keeps more copies of the logits than a fast engine does.
     copies = 3 if plays_on_trees(config) else 10
     logits = messages * (copies * channel.c_len * channel.n_symbols + 3 * game.n_features)
-    candidates = messages * config.trials_per_message * game.candidates_in("train")
+    candidates = config.candidates_per_step
     objects = messages * game.set_size * game.sender_sees_set
     states = weights = embeddings = 0
     for (_, hidden, layers), embedding, count in (

@@ -25,12 +25,11 @@ from lewis_hydra.analysis.records import (
     training_of,
 )
 from lewis_hydra.store.files import Json
-from lewis_hydra.tables import as_typed, by_value, without_digests
+from lewis_hydra.tables import ROUNDING_NOISE, as_typed, by_value, without_digests
 
 _BUDGET = ("training.max_steps", "training.max_epochs")
 # Runs that differ only in these keys are one run, stopped at different steps.
 _STOPPING = (*_BUDGET, "training.stop_acc", "training.patience")
-_ROUNDING = 1e-12
 
 
 def is_version(key: str) -> bool:
@@ -130,10 +129,10 @@ def _budget(row: RunRecord) -> list[float]:
 def merge_rounding_errors(runs: Runs, column: str) -> None:
     """Make values equal that differ only by rounding, or a test would tell them apart."""
     # A score up to 1 is a difference of larger numbers, so its error does not shrink with it.
-    near_zero = _ROUNDING if declared(column).bounds[1] == 1 else 0
+    near_zero = ROUNDING_NOISE if declared(column).bounds[1] == 1 else 0
     kept = -inf
     for run in sorted(having(runs, column), key=itemgetter(column)):
-        if isclose(run[column], kept, rel_tol=_ROUNDING, abs_tol=near_zero):
+        if isclose(run[column], kept, rel_tol=ROUNDING_NOISE, abs_tol=near_zero):
             run[column] = kept
         kept = run[column]
 
