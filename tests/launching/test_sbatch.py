@@ -12,6 +12,7 @@ from lewis_hydra.launching.hydra.schema import SlurmConfig
 from lewis_hydra.launching.slurm.job import Job
 from lewis_hydra.launching.slurm.request import job_request
 from lewis_hydra.store import Store
+from tests.support.commands import lewis
 from tests.support.launching import QUICK, said
 from tests.support.stores import command
 
@@ -102,6 +103,14 @@ def test_additional_parameters_count_as_the_named_keys(submitted):
 )
 def test_the_plan_refuses_launcher_keys_that_cannot_work(word, message):
     assert message in said(f"-m hydra/launcher=slurm dry_run=true {word}", code=2)
+
+
+@pytest.mark.slow
+def test_a_missing_wandb_key_is_caught_before_anything_is_queued(stand_in, outputs, tmp_path):
+    # In a process of its own, since W&B's client keeps a key that an earlier test gave it.
+    refused = lewis("launch", *LAUNCH.split(), "wandb.mode=online", code=2)
+    assert "WANDB_API_KEY" in refused.stderr
+    assert not outputs.exists() and not (tmp_path / "script").exists()
 
 
 def test_a_requeued_job_remembers_its_time_limits_without_progress(monkeypatch):

@@ -216,12 +216,6 @@ def test_a_server_that_dies_costs_no_run(outputs, service, under_way):
 
 
 @pytest.mark.slow
-def test_a_missing_key_is_caught_before_anything_is_queued(outputs):
-    done = launch(outputs, "-m", *SHORT, "wandb.mode=online", "hydra/launcher=slurm", code=2)
-    assert "WANDB_API_KEY" in done.stderr and not outputs.exists()
-
-
-@pytest.mark.slow
 def test_sync_tells_runs_apart_waits_for_a_slow_server_and_goes_on_past_a_bad_run(
     outputs, service, tmp_path
 ):
